@@ -1,0 +1,19 @@
+/* IP addresses and GIDs, in the text form that events carry. */
+#ifndef RT_ADDRESS_H
+#define RT_ADDRESS_H
+
+#include "tracepoints/event.h"
+
+bool rt_address_is_loopback(const struct rt_name *address);
+bool rt_address_is_wildcard(const struct rt_name *address);
+bool rt_address_is_link_local(const struct rt_name *address);
+bool rt_address_is_ipv4(const struct rt_name *address);
+/* An IPv4 address equals the GID that maps it. */
+bool rt_address_equal(const struct rt_name *a, const struct rt_name *b);
+bool rt_address_in_subnet(const struct rt_name *address, const struct rt_name *network,
+			  unsigned int prefix_length);
+bool rt_endpoint_equal(const struct rt_address *a, const struct rt_address *b);
+/* "::ffff:192.0.2.1" becomes "192.0.2.1". */
+struct rt_name rt_address_plain(const struct rt_name *address);
+
+#endif

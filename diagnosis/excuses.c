@@ -1,0 +1,206 @@
+/* Healthy programs fail all the time. This tells their failures, by shape, from real ones. */
+#include <string.h>
+
+#include "diagnosis/address.h"
+#include "diagnosis/words.h"
+
+void rt_hold_for(struct rt_failure *failure, enum rt_excuse excuse)
+{
+	failure->excuse = excuse;
+	failure->held = true;
+}
+
+/* A held failure was routine after all. Any other was a real mistake that the job survived. */
+static void excuse(struct rt_failure *failure, const char *why)
+{
+	struct rt_finding *finding = &failure->finding;
+
+	failure->excuse = RT_EXCUSE_NONE;
+	if (!failure->held) {
+		finding->severity = finding->severity == RT_INFO ? RT_INFO : RT_WARNING;
+		rt_evidence(finding, "%s.", why);
+		return;
+	}
+	finding->severity = RT_INFO;
+	rt_conclude(finding, RT_CAUSE_CALL_PROBE, RT_LIKELY, "%s, so this did no harm.", why);
+}
+
+static bool same_site(const struct rt_site *a, const struct rt_site *b)
+{
+	return a->caller == b->caller;
+}
+
+static bool soon_after(const struct rt_event *failed, const struct rt_event *event)
+{
+	return event->tid == failed->tid && event->time - failed->time < RT_NS_PER_SECOND;
+}
+
+static bool is_retry(const struct rt_event *failed, const struct rt_event *event)
+{
+	enum rt_layout layout = rt_event_layout(failed->type);
+
+	if (!rt_event_is_return(event->type) || rt_event_layout(event->type) != layout ||
+	    rt_is_failure(event))
+		return false;
+	switch (layout) {
+	case RT_LAYOUT_reg_mr:
+		/* Not just any later registration: a small one can work where a large one failed. */
+		return same_site(&failed->site, &event->site) || failed->reg_mr.iova == event->reg_mr.iova;
+	case RT_LAYOUT_create_qp:
+	case RT_LAYOUT_create_cq:
+	case RT_LAYOUT_create_srq:
+	case RT_LAYOUT_open_device:
+		return same_site(&failed->site, &event->site) || soon_after(failed, event);
+	case RT_LAYOUT_modify_qp:
+		return event->type == failed->type && event->subject == failed->subject &&
+		       event->modify_qp.qp_state == failed->modify_qp.qp_state;
+	case RT_LAYOUT_cm_event:
+		return event->cm_event.event == RDMA_CM_EVENT_ROUTE_RESOLVED ||
+		       event->cm_event.event == RDMA_CM_EVENT_ESTABLISHED;
+	default:
+		return event->type == failed->type &&
+		       (event->subject == failed->subject || same_site(&failed->site, &event->site) ||
+			soon_after(failed, event));
+	}
+}
+
+static bool is_new_work(const struct rt_event *event)
+{
+	enum rt_layout layout = rt_event_layout(event->type);
+
+	if (event->type == RT_EV_process_exit)
+		return !event->process_exit.status;
+	if (event->type == RT_EV_qp_snapshot)
+		return event->qp_snapshot.reason == RT_SNAPSHOT_FIRST_POST;
+	return layout == RT_LAYOUT_reg_mr || layout == RT_LAYOUT_create_qp ||
+	       layout == RT_LAYOUT_create_cq || layout == RT_LAYOUT_listen ||
+	       event->type == RT_EV_rdma_connect || event->type == RT_EV_rdma_accept;
+}
+
+static bool is_established(const struct rt_event *event)
+{
+	return event->type == RT_EV_rdma_get_cm_event &&
+	       (event->cm_event.event == RDMA_CM_EVENT_ESTABLISHED ||
+		event->cm_event.event == RDMA_CM_EVENT_CONNECT_RESPONSE);
+}
+
+static bool connects_after_all(const struct rt_failure *failure, const struct rt_ev_cm_event *event)
+{
+	const struct rt_id *id = rt_failed_id(failure);
+	bool reached_host = id && rt_happened(&id->asked);
+
+	/* A server's next address can replace one that did not resolve; another server cannot. */
+	return event->dst.port == failure->peer.port &&
+	       (!reached_host || rt_address_equal(&event->dst.addr, &failure->peer.addr));
+}
+
+static bool queue_moved_on(const struct rt_failure *failure, const struct rt_event *event)
+{
+	const struct rt_ev_qp_snapshot *now = &event->qp_snapshot;
+
+	if (event->subject != failure->event.subject)
+		return false;
+	if (failure->excuse == RT_EXCUSE_PROGRESS)
+		return event->type == RT_EV_qp_snapshot &&
+		       now->send_completed > failure->event.qp_snapshot.send_completed;
+	if (event->type == RT_EV_srq_snapshot)
+		return event->srq_snapshot.recv_posted > failure->event.post.accepted;
+	return event->type == RT_EV_qp_snapshot &&
+	       (failure->event.type == RT_EV_ibv_post_recv ? now->recv_posted : now->send_posted) >
+		       failure->event.post.accepted;
+}
+
+static const char *excuse_in(const struct rt_failure *failure, const struct rt_event *event)
+{
+	switch (failure->excuse) {
+	case RT_EXCUSE_RETRY:
+		return is_retry(&failure->event, event) ? "a later try worked" : NULL;
+	case RT_EXCUSE_CARRIED_ON:
+		return is_new_work(event) || is_retry(&failure->event, event) ? "the program went on without it" : NULL;
+	case RT_EXCUSE_CONNECTED:
+		return is_established(event) && connects_after_all(failure, &event->cm_event) ?
+			       "a later try connected" : NULL;
+	case RT_EXCUSE_OTHER_CONNECTION:
+		return is_established(event) && rt_address_equal(&event->cm_event.dst.addr, &failure->peer.addr) ?
+			       "another connection with that host was made" : NULL;
+	case RT_EXCUSE_POSTED:
+		return queue_moved_on(failure, event) ? "the queue took later requests" : NULL;
+	case RT_EXCUSE_PROGRESS:
+		return queue_moved_on(failure, event) ? "the request completed later" : NULL;
+	default:
+		return NULL;
+	}
+}
+
+void rt_excuse_by(struct rt_engine *engine, const struct rt_event *event)
+{
+	size_t kept = 0;
+
+	if (event->error)
+		return;
+	for (size_t i = 0; i < engine->unexcused.count; i++) {
+		struct rt_failure *failure = engine->unexcused.item[i];
+		const char *why = excuse_in(failure, event);
+
+		if (why)
+			excuse(failure, why);
+		else
+			engine->unexcused.item[kept++] = failure;
+	}
+	engine->unexcused.count = kept;
+}
+
+/* A search for the largest size makes an object at this site and destroys it unused. */
+static bool ends_a_search(const struct rt_process *process, const struct rt_event *failed)
+{
+	const struct rt_object *last;
+	const struct rt_mr *mr;
+
+	switch (rt_event_layout(failed->type)) {
+	case RT_LAYOUT_create_qp:
+		last = process->newest[RT_KIND_QP];
+		if (last && rt_happened(&((const struct rt_qp *)last)->ready_to_receive))
+			return false;
+		break;
+	case RT_LAYOUT_create_cq:
+		last = process->newest[RT_KIND_CQ];
+		break;
+	case RT_LAYOUT_create_srq:
+		last = process->newest[RT_KIND_SRQ];
+		break;
+	case RT_LAYOUT_reg_mr:
+		last = process->newest[RT_KIND_MR];
+		mr = (const struct rt_mr *)last;
+		if (mr && mr->region.length >= failed->reg_mr.length)
+			return false;
+		RT_EACH_NEWEST(const struct rt_qp, qp, process, RT_KIND_QP)
+			if (qp->snapshot.send_posted)
+				return false; /* registering per message, not searching */
+		break;
+	default:
+		return false;
+	}
+	return last && !rt_alive(last) && same_site(&last->created.site, &failed->site);
+}
+
+/* When two ranks connect to each other at once, one accepts and then has its own request refused. */
+static bool accepted_from(const struct rt_process *process, const struct rt_address *peer)
+{
+	RT_EACH_NEWEST(const struct rt_id, id, process, RT_KIND_ID)
+		if (id->passive && rt_happened(&id->asked) && rt_alive(&id->object) &&
+		    !id->disconnected && rt_address_equal(&id->dst.addr, &peer->addr))
+			return true;
+	return false;
+}
+
+void rt_excuse_by_history(struct rt_failure *failure)
+{
+	const struct rt_process *process = &failure->engine->process;
+
+	if (!failure->held)
+		return;
+	if (ends_a_search(process, &failure->event))
+		excuse(failure, "the program is searching for the largest size that works");
+	else if (failure->excuse == RT_EXCUSE_OTHER_CONNECTION && accepted_from(process, &failure->peer))
+		excuse(failure, "another connection with that host was made");
+}

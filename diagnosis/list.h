@@ -1,0 +1,22 @@
+/* A growing array of any type. */
+#ifndef RT_LIST_H
+#define RT_LIST_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#define RT_LIST(type)         \
+	struct {              \
+		type *item;   \
+		size_t count; \
+	}
+
+/* Makes room for one more item in the array that items points to. */
+bool rt_list_reserve(void *items, size_t count, size_t size);
+
+/* Evaluates to false, and does not evaluate the value, when out of memory. */
+#define RT_APPEND(list, ...)                                                      \
+	(rt_list_reserve(&(list).item, (list).count, sizeof(__typeof__((list).item[0]))) && \
+	 ((list).item[(list).count] = (__VA_ARGS__), ++(list).count))
+
+#endif

@@ -1,0 +1,195 @@
+/* Folds librdmacm's calls and events into the state of each id. */
+#include <string.h>
+
+#include "diagnosis/model/model.h"
+
+/* rdma_create_ep makes its id without a call that we see, so the first use of one creates it. */
+static struct rt_id *use_id(struct rt_process *process, const struct rt_event *event)
+{
+	if (!event->subject)
+		return NULL;
+	return rt_find(process, RT_KIND_ID, event->subject) ?:
+		       rt_create(process, RT_KIND_ID, event->subject, NULL, event);
+}
+
+static void locate(struct rt_process *process, struct rt_id *id, const struct rt_address *src,
+		   const struct rt_address *dst, uint64_t verbs)
+{
+	if (src->addr.text[0])
+		id->src = *src;
+	if (dst && dst->addr.text[0])
+		id->dst = *dst;
+	if (verbs)
+		id->object.device = rt_serial_of(process, RT_KIND_DEVICE, verbs);
+}
+
+static void attach(struct rt_id *id, struct rt_qp *qp)
+{
+	if (qp) {
+		id->qp = qp->object.serial;
+		qp->id = id->object.serial;
+	}
+}
+
+/* A program that manages its own QP names it only by number. */
+static struct rt_qp *numbered_qp(const struct rt_process *process, const struct rt_id *id,
+				 uint32_t qp_num)
+{
+	const char *device = rt_device_of(process, &id->object)->name.text;
+
+	RT_EACH_NEWEST(struct rt_qp, qp, process, RT_KIND_QP)
+		if (rt_alive(&qp->object) && qp->made.qp_num == qp_num &&
+		    !strcmp(rt_device_of(process, &qp->object)->name.text, device))
+			return qp;
+	return NULL;
+}
+
+static void ask(struct rt_process *process, struct rt_id *id, const struct rt_event *event)
+{
+	const struct rt_ev_connect *call = &event->connect;
+
+	locate(process, id, &call->src, &call->dst, call->verbs);
+	id->params = *call;
+	id->asked = rt_stamp_of(event);
+	if (!id->qp)
+		attach(id, numbered_qp(process, id, call->qp_num));
+}
+
+static struct rt_depths swapped(const struct rt_ev_cm_event *event)
+{
+	return (struct rt_depths){ .known = true,
+				   .initiator_depth = event->responder_resources,
+				   .responder_resources = event->initiator_depth };
+}
+
+static void establish(struct rt_process *process, struct rt_id *id, const struct rt_event *event)
+{
+	const struct rt_ev_device *device = rt_device_of(process, &id->object);
+
+	rt_stamp_once(&id->established, event);
+	/* siw reports its own inbound and outbound depths; other iWARP drivers are not checked. */
+	if (rt_is_soft_iwarp(device))
+		id->negotiated = swapped(&event->cm_event);
+	else if (device->transport_type == IBV_TRANSPORT_IB && !id->passive && !id->peer.known)
+		id->peer = swapped(&event->cm_event);
+}
+
+static void fold_cm_event(struct rt_process *process, const struct rt_event *event)
+{
+	const struct rt_ev_cm_event *got = &event->cm_event;
+	struct rt_id *id = use_id(process, event);
+
+	if (!id)
+		return;
+	locate(process, id, &got->src, &got->dst, got->verbs);
+	id->ps = got->ps;
+	id->port_num = got->port_num;
+
+	switch (got->event) {
+	case RDMA_CM_EVENT_ADDR_RESOLVED:
+		id->address_resolved = true;
+		break;
+	case RDMA_CM_EVENT_ROUTE_RESOLVED:
+		id->route_resolved = true;
+		break;
+	case RDMA_CM_EVENT_CONNECT_REQUEST:
+		id->passive = true;
+		id->peer = swapped(got);
+		id->object.created = rt_stamp_of(event);
+		break;
+	case RDMA_CM_EVENT_CONNECT_RESPONSE:
+	case RDMA_CM_EVENT_ESTABLISHED:
+		establish(process, id, event);
+		break;
+	case RDMA_CM_EVENT_DISCONNECTED:
+	case RDMA_CM_EVENT_REJECTED:
+	case RDMA_CM_EVENT_UNREACHABLE:
+	case RDMA_CM_EVENT_CONNECT_ERROR:
+		id->disconnected = true;
+		rt_mark_broken(rt_by_serial(process, id->qp), event);
+		break;
+	default:
+		break;
+	}
+}
+
+static void close_id(struct rt_process *process, const struct rt_event *event)
+{
+	struct rt_id *id = rt_find(process, RT_KIND_ID, event->subject);
+	struct rt_qp *qp = id ? rt_by_serial(process, id->qp) : NULL;
+
+	if (id)
+		rt_stamp_once(&id->closed, event);
+	if (qp)
+		rt_stamp_once(&qp->closed, event);
+}
+
+static void fold_id_call(struct rt_process *process, const struct rt_event *event)
+{
+	struct rt_id *id = use_id(process, event);
+
+	if (!id)
+		return;
+	switch (rt_event_layout(event->type)) {
+	case RT_LAYOUT_address:
+		locate(process, id, &event->address.src, &event->address.dst, event->address.verbs);
+		if (event->type == RT_EV_rdma_resolve_addr_entry)
+			id->wanted = event->address.dst.addr;
+		id->ps = event->address.ps;
+		id->port_num = event->address.port_num;
+		break;
+	case RT_LAYOUT_listen:
+		locate(process, id, &event->listen.src, NULL, 0);
+		id->ps = event->listen.ps;
+		id->listening = rt_stamp_of(event);
+		break;
+	case RT_LAYOUT_id_qp:
+		attach(id, rt_find(process, RT_KIND_QP, event->id_qp.qp));
+		break;
+	case RT_LAYOUT_connect:
+		ask(process, id, event);
+		break;
+	default:
+		break;
+	}
+}
+
+void rt_fold_cm(struct rt_process *process, const struct rt_event *event)
+{
+	struct rt_id *id;
+
+	if (event->error)
+		return;
+	switch (event->type) {
+	case RT_EV_rdma_create_id:
+		id = rt_create(process, RT_KIND_ID, event->subject, NULL, event);
+		if (id)
+			id->ps = event->create_id.ps;
+		break;
+	case RT_EV_rdma_create_ep:
+	case RT_EV_rdma_bind_addr:
+	case RT_EV_rdma_resolve_addr_entry:
+	case RT_EV_rdma_resolve_route_entry:
+	case RT_EV_rdma_listen:
+	case RT_EV_rdma_create_qp:
+	case RT_EV_rdma_create_qp_ex:
+	case RT_EV_rdma_connect_entry:
+	case RT_EV_rdma_accept_entry:
+		fold_id_call(process, event);
+		break;
+	case RT_EV_rdma_get_cm_event:
+		fold_cm_event(process, event);
+		break;
+	case RT_EV_rdma_disconnect_entry:
+	case RT_EV_rdma_destroy_id_entry:
+	case RT_EV_rdma_reject:
+	case RT_EV_rdma_reject_ece:
+		close_id(process, event);
+		break;
+	case RT_EV_rdma_destroy_id:
+		rt_destroy(process, RT_KIND_ID, event);
+		break;
+	default:
+		break;
+	}
+}

@@ -1,0 +1,218 @@
+/*
+ * What is known about one process, folded from its events. Objects refer to each other by serial
+ * number, because the live model forgets old ones and the application reuses pointers and keys.
+ */
+#ifndef RT_MODEL_H
+#define RT_MODEL_H
+
+#include "diagnosis/list.h"
+#include "diagnosis/map.h"
+#include "tracepoints/event_table.h"
+
+enum rt_kind {
+	RT_KIND_DEVICE,
+	RT_KIND_PD,
+	RT_KIND_MR,
+	RT_KIND_CQ,
+	RT_KIND_QP,
+	RT_KIND_SRQ,
+	RT_KIND_ID,
+	RT_KIND_OTHER,
+	RT_KIND_COUNT,
+};
+
+/* When and where something happened. call is RT_EV_NONE if it has not. */
+struct rt_stamp {
+	enum rt_event_type call;
+	int64_t began, time;
+	uint64_t seq;
+	struct rt_site site;
+};
+
+struct rt_object {
+	enum rt_kind kind;
+	uint64_t handle, serial;
+	uint64_t owner;	      /* the PD, or else the device */
+	uint64_t device;
+	uint64_t predecessor; /* had this handle when this one was made */
+	struct rt_stamp created, destroyed;
+	struct rt_object *older, *newer, *next_destroyed;
+};
+
+struct rt_device {
+	struct rt_object object;
+	struct rt_ev_device facts;
+};
+
+struct rt_pd {
+	struct rt_object object;
+	uint64_t domain; /* itself, or the PD behind a parent domain */
+};
+
+struct rt_mr {
+	struct rt_object object;
+	struct rt_ev_reg_mr region;
+};
+
+struct rt_cq {
+	struct rt_object object;
+	struct rt_ev_create_cq made;
+	struct rt_ev_cq_snapshot snapshot;
+	uint64_t channel;
+};
+
+struct rt_srq {
+	struct rt_object object;
+	struct rt_ev_create_srq made;
+};
+
+struct rt_other {
+	struct rt_object object;
+	uint32_t rkey; /* of a memory window */
+};
+
+#define RT_REQUEST_SGES 32
+
+struct rt_request {
+	struct rt_ev_request wr;
+	struct rt_site site;
+	int64_t not_before, not_after; /* the data path reads no clock, so this is all we know */
+	struct rt_ev_sge *sges;	       /* only when there are several, and only until diagnosed */
+	size_t sge_count;
+};
+
+typedef RT_LIST(struct rt_request) rt_requests;
+
+#define RT_POST_MARKS 4
+
+/* One connection of a QP: a move back to RESET retires the object and starts another. */
+struct rt_qp {
+	struct rt_object object;
+	struct rt_ev_create_qp made;
+	struct rt_ev_modify_qp attr; /* every attribute set so far; attr_mask says which */
+	uint64_t send_cq, recv_cq, srq, id;
+	struct rt_stamp ready_to_receive, ready_to_send;
+	struct rt_stamp closed; /* the program began to close it */
+	struct rt_stamp broken; /* it failed or was disconnected before that */
+	struct rt_ev_qp_snapshot snapshot;
+	int64_t snapshot_time;
+	struct {
+		uint64_t posted;
+		int64_t time;
+	} marks[RT_POST_MARKS]; /* newest first */
+	rt_requests remote_requests; /* those seen that touch the peer's memory, by index */
+};
+
+struct rt_depths {
+	bool known;
+	uint32_t initiator_depth, responder_resources;
+};
+
+struct rt_id {
+	struct rt_object object;
+	struct rt_address src, dst;
+	struct rt_name wanted; /* the destination as the program gave it */
+	int32_t ps;
+	uint32_t port_num;
+	uint64_t qp;
+	bool passive, address_resolved, route_resolved, disconnected;
+	struct rt_stamp listening, asked, established, closed;
+	struct rt_ev_connect params; /* of rdma_connect or rdma_accept, at `asked` */
+	struct rt_depths peer;	     /* what the peer passed */
+	struct rt_depths negotiated; /* iWARP settles them without ibv_modify_qp */
+};
+
+struct rt_host {
+	bool scanned;
+	uint32_t devices;
+	RT_LIST(struct rt_ev_port) ports;
+	RT_LIST(struct rt_ev_gid) gids;
+	RT_LIST(struct rt_ev_netdev_address) addresses;
+};
+
+struct rt_binary {
+	char *path;
+	struct rt_ev_module map;
+};
+
+struct rt_process {
+	uint64_t id, run;
+	uint32_t pid;
+	struct rt_ev_process_start start; /* its command is owned here */
+	int64_t first_time, last_time;
+	int64_t wall_offset; /* from event times to the host's wall clock */
+	uint64_t last_seq, lost_events;
+	uint32_t blind_spots; /* a bit per enum rt_blind_spot */
+	bool started, exited;
+	int32_t exit_status, signal;
+
+	struct rt_host host;
+	RT_LIST(struct rt_binary) binaries;
+	rt_requests listed; /* sent ahead of the event that they belong to */
+
+	struct rt_map objects;
+	struct rt_object *oldest[RT_KIND_COUNT], *newest[RT_KIND_COUNT];
+	struct rt_object *first_destroyed, *last_destroyed;
+	size_t destroyed_count, history_limit; /* a limit of 0 keeps everything */
+	uint64_t last_serial;
+};
+
+#define RT_EACH_OBJECT(type, item, process, kind)                  \
+	for (type *item = (type *)(process)->oldest[kind]; (item); \
+	     (item) = (type *)((const struct rt_object *)(item))->newer)
+#define RT_EACH_NEWEST(type, item, process, kind)                  \
+	for (type *item = (type *)(process)->newest[kind]; (item); \
+	     (item) = (type *)((const struct rt_object *)(item))->older)
+
+static inline bool rt_happened(const struct rt_stamp *stamp)
+{
+	return stamp->call != RT_EV_NONE;
+}
+
+static inline bool rt_alive(const struct rt_object *object)
+{
+	return !rt_happened(&object->destroyed);
+}
+
+/* objects.c. Lookups return NULL for what is unknown or forgotten. */
+struct rt_stamp rt_stamp_of(const struct rt_event *event);
+void rt_stamp_once(struct rt_stamp *stamp, const struct rt_event *event);
+void *rt_find(const struct rt_process *process, enum rt_kind kind, uint64_t handle);
+void *rt_find_any(const struct rt_process *process, uint64_t handle);
+void *rt_by_serial(const struct rt_process *process, uint64_t serial);
+uint64_t rt_serial_of(const struct rt_process *process, enum rt_kind kind, uint64_t handle);
+void *rt_create(struct rt_process *process, enum rt_kind kind, uint64_t handle,
+		const struct rt_object *owner, const struct rt_event *event);
+void rt_destroy(struct rt_process *process, enum rt_kind kind, const struct rt_event *event);
+void rt_free_objects(struct rt_process *process);
+/* Never NULL: an unknown device has no name and no limits. */
+const struct rt_ev_device *rt_device_of(const struct rt_process *process,
+					const struct rt_object *object);
+/* The protection domain that the device checks, or 0 if its allocation was not seen. */
+uint64_t rt_domain_of(const struct rt_process *process, const struct rt_object *object);
+
+/* process.c */
+void rt_fold(struct rt_process *process, const struct rt_event *event);
+void rt_clear_listed(struct rt_process *process);
+void rt_process_release(struct rt_process *process);
+/* True if no set-up event is missing, so that absence is evidence. */
+bool rt_sequence_unbroken(const struct rt_process *process);
+const struct rt_binary *rt_binary_at(const struct rt_process *process, uint64_t address);
+
+/* verbs.c, cm.c, queues.c */
+void rt_fold_verbs(struct rt_process *process, const struct rt_event *event);
+void rt_fold_cm(struct rt_process *process, const struct rt_event *event);
+void rt_fold_queues(struct rt_process *process, const struct rt_event *event);
+void rt_mark_broken(struct rt_qp *qp, const struct rt_event *event);
+bool rt_event_destroys(enum rt_event_type type);
+bool rt_is_iwarp(const struct rt_process *process, const struct rt_object *object);
+bool rt_is_soft_roce(const struct rt_ev_device *device);
+bool rt_is_soft_iwarp(const struct rt_ev_device *device);
+/* The access flag that a request needs at the peer, or 0 if it needs none. */
+uint32_t rt_remote_access_needed(const struct rt_ev_request *wr);
+/* Reads and atomics are the requests that the read depths limit. */
+#define RT_READ_OPCODES \
+	(1U << IBV_WR_RDMA_READ | 1U << IBV_WR_ATOMIC_CMP_AND_SWP | 1U << IBV_WR_ATOMIC_FETCH_AND_ADD)
+bool rt_is_read(const struct rt_ev_request *wr);
+
+#endif

@@ -1,0 +1,53 @@
+#include "tracepoints/module.h"
+
+#include <dlfcn.h>
+#include <lttng/ust-fork.h>
+
+/* liblttng-ust-common exports this for liblttng-ust-fd.so, but installs no header for it. */
+int lttng_ust_safe_close_fd(int fd, int (*close_callback)(int fd));
+
+static int leave_open(int fd)
+{
+	(void)fd;
+	return 0;
+}
+
+static bool owns_descriptor(int fd)
+{
+	return lttng_ust_safe_close_fd(fd, leave_open) != 0;
+}
+
+static void already_handled(sigset_t *saved)
+{
+	(void)saved;
+}
+
+__attribute__((visibility("default"))) struct rt_provider rdmatrace_provider = {
+	.version = RT_VERSION,
+	.event_size = sizeof(struct rt_event),
+	.emit_control = rt_emit_control,
+	.emit_traffic = rt_emit_traffic,
+	.before_fork = lttng_ust_before_fork,
+	.after_fork_parent = lttng_ust_after_fork_parent,
+	.after_fork_child = lttng_ust_after_fork_child,
+	.owns_descriptor = owns_descriptor,
+};
+
+__attribute__((constructor)) static void load(void)
+{
+	rt_keep_tracepoints_at_exit();
+
+	/* LTTng's own fork wrapper makes the same calls, and making them twice deadlocks. */
+	if (dlopen("liblttng-ust-fork.so.1", RTLD_LAZY | RTLD_NOLOAD)) {
+		rdmatrace_provider.before_fork = already_handled;
+		rdmatrace_provider.after_fork_parent = already_handled;
+		rdmatrace_provider.after_fork_child = already_handled;
+	}
+}
+
+/* This file is linked last, so this runs before the probes' destructors. */
+__attribute__((destructor)) static void unload(void)
+{
+	if (rdmatrace_provider.on_unload)
+		rdmatrace_provider.on_unload();
+}
