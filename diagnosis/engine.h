@@ -34,7 +34,7 @@ struct rt_failure {
 	bool narrowed;	/* its request was singled out after it was first reported */
 	struct rt_failure *root;
 	unsigned int count;
-	bool noted, told; /* for whoever prints it */
+	bool told; /* for whoever prints it */
 	struct rt_failure *next;
 };
 

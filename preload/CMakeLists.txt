@@ -1,0 +1,25 @@
+# The version script: each wrapper gets the version that its original has.
+file(STRINGS loader/exports.def exports REGEX "^RT_EXPORT")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS loader/exports.def)
+foreach(line IN LISTS exports)
+  string(REGEX MATCH "\\((.+), (.+)\\)" unused "${line}")
+  list(APPEND versions ${CMAKE_MATCH_2})
+  string(APPEND names_${CMAKE_MATCH_2} " ${CMAKE_MATCH_1};")
+endforeach()
+list(REMOVE_DUPLICATES versions)
+foreach(version IN LISTS versions)
+  string(APPEND script "${version} { global:${names_${version}} };\n")
+endforeach()
+set(version_script ${CMAKE_CURRENT_BINARY_DIR}/librdmatrace.map)
+file(CONFIGURE OUTPUT ${version_script} CONTENT "${script}")
+
+find_package(Threads REQUIRED)
+file(GLOB sources CONFIGURE_DEPENDS */*.c */*.S)
+add_library(preload SHARED ${sources})
+target_link_libraries(preload PRIVATE events engine Threads::Threads ${CMAKE_DL_LIBS})
+# nodelete: hooks and a thread point into the library, so it must outlive any dlclose.
+target_link_options(preload PRIVATE
+  "LINKER:--version-script=${version_script},-Bsymbolic,-z,nodelete,--as-needed")
+set_target_properties(preload PROPERTIES OUTPUT_NAME rdmatrace LINK_DEPENDS ${version_script}
+  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${CMAKE_INSTALL_LIBDIR})
+install(TARGETS preload DESTINATION ${CMAKE_INSTALL_LIBDIR})

@@ -1,0 +1,141 @@
+#include "preload/core/call.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+
+#include "tracepoints/launcher.h"
+
+struct rt_thread *rt_threads;
+
+static pthread_key_t thread_key;
+static bool have_thread_key;
+
+static RT_THREAD_LOCAL struct {
+	struct rt_thread *record;
+	uint32_t depth;
+	uintptr_t outermost; /* the address of its struct rt_call */
+	struct rt_origin origin;
+} self;
+
+struct rt_outcome rt_pointer(const void *result)
+{
+	return (struct rt_outcome){ 0, result ? 0 : errno > 0 ? errno : RT_ERROR_UNKNOWN };
+}
+
+struct rt_outcome rt_status(int result)
+{
+	if (result == -1)
+		return (struct rt_outcome){ result, errno > 0 ? errno : RT_ERROR_UNKNOWN };
+	return (struct rt_outcome){ result, abs(result) };
+}
+
+struct rt_outcome rt_count(int64_t result)
+{
+	return result < 0 ? rt_status((int)result) : (struct rt_outcome){ result, 0 };
+}
+
+static void release_thread(void *record)
+{
+	struct rt_thread *thread = record;
+
+	self.record = NULL;
+	RT_WRITE(thread->call, RT_EV_NONE);
+	RT_RELEASE(thread->tid, 0);
+}
+
+static RT_COLD void register_thread(void)
+{
+	struct rt_thread *thread;
+
+	if (!rt_lock())
+		return;
+	if (!have_thread_key)
+		have_thread_key = !pthread_key_create(&thread_key, release_thread);
+	for (thread = rt_threads; thread && RT_ACQUIRE(thread->tid); thread = thread->next)
+		;
+	if (!thread && have_thread_key && (thread = calloc(1, sizeof(*thread)))) {
+		thread->next = rt_threads;
+		rt_threads = thread;
+	}
+	if (thread) {
+		RT_WRITE(thread->tid, rt_thread_id());
+		pthread_setspecific(thread_key, thread);
+	}
+	self.record = thread;
+	rt_unlock();
+}
+
+void rt_forget_threads(void)
+{
+	for (struct rt_thread *thread = rt_threads; thread; thread = thread->next)
+		release_thread(thread);
+	if (have_thread_key)
+		pthread_setspecific(thread_key, NULL);
+}
+
+void rt_call_begin(struct rt_call *call, enum rt_event_type type, uint64_t subject, struct rt_origin origin)
+{
+	*call = (struct rt_call){ .type = type, .traced = rt_active() };
+	if (!call->traced)
+		return;
+
+	/* A call that was left by cancellation or longjmp is no longer below us on the stack. */
+	if (self.depth && (uintptr_t)call + sizeof(*call) > self.outermost)
+		self.depth = 0;
+	call->depth = self.depth++;
+	if (!call->depth) {
+		self.outermost = (uintptr_t)call;
+		self.origin = origin;
+	}
+	if (!self.record)
+		register_thread();
+	call->origin = self.origin;
+	call->begin_seq = RT_READ(rt_last_seq);
+	call->began = rt_now();
+	if (!call->depth && self.record) {
+		RT_WRITE(self.record->subject, subject);
+		RT_WRITE(self.record->caller, origin.caller);
+		RT_WRITE(self.record->began, call->began);
+		RT_RELEASE(self.record->call, type);
+	}
+}
+
+static bool waits_for_event(enum rt_event_type type)
+{
+	return type == RT_EV_rdma_get_cm_event || type == RT_EV_ibv_get_cq_event ||
+	       type == RT_EV_ibv_get_async_event || type == RT_EV_rdma_get_request;
+}
+
+bool rt_call_returned(struct rt_call *call, struct rt_outcome outcome)
+{
+	if (!call->traced)
+		return false;
+	self.depth = call->depth;
+	if (!call->depth && self.record)
+		RT_WRITE(self.record->call, RT_EV_NONE);
+	if (waits_for_event(call->type) && (outcome.error == EAGAIN || outcome.error == EINTR))
+		return false;
+	call->ret = outcome.ret;
+	call->error = outcome.error;
+	return true;
+}
+
+void rt_call_record(const struct rt_call *call, struct rt_event *event)
+{
+	if (!rt_lock())
+		return;
+	event->depth = call->depth;
+	event->begin_seq = call->begin_seq;
+	event->site = rt_site_of(&call->origin);
+	if (event->type == call->type) {
+		event->ret = call->ret;
+		event->error = call->error;
+	}
+	if (rt_is_failure(event))
+		rt_record_failure_facts(event);
+	/* Taken last: the analyzer subtracts it from the event's time to find when the call began. */
+	rt_announce_binary(event->site.caller);
+	event->duration = rt_now() - call->began;
+	rt_record(event);
+	rt_unlock();
+}

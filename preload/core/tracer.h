@@ -1,0 +1,55 @@
+/*
+ * The tracer's one lock, and the path that every control event takes under it: to LTTng and to the
+ * live engine, in one order. No application call is ever forwarded with this lock held.
+ */
+#ifndef RT_TRACER_H
+#define RT_TRACER_H
+
+#include "diagnosis/engine.h"
+#include "preload/core/config.h"
+#include "preload/core/shared.h"
+#include "tracepoints/module.h"
+
+extern struct rt_engine rt_live;
+extern struct rt_provider *rt_provider; /* NULL until LTTng is loaded */
+extern uint64_t rt_last_seq;
+extern unsigned int rt_epoch; /* changes in a forked child */
+
+/* Starts the tracer if need be. False if it is off, or if this thread is inside it already. */
+bool rt_active(void);
+
+/* Returns false when rt_active() does. rt_unlock() puts errno back as it was. */
+bool rt_lock(void);
+void rt_unlock(void);
+
+/* With the lock held. */
+void rt_record(struct rt_event *event);
+void rt_trace_only(struct rt_event *event);
+void rt_note_blind_spot(enum rt_blind_spot spot, const char *call);
+#define RT_RECORD(name, ...) rt_record(&(struct rt_event){ .type = RT_EV_##name, .name = { __VA_ARGS__ } })
+
+/* Without the lock. */
+void rt_trace_traffic(struct rt_event *event);
+void rt_attach_lttng(void);
+bool rt_lttng_owns(int fd);
+uint32_t rt_thread_id(void);
+
+/* binaries.c: records the binary that holds this address, unless it is known. */
+void rt_announce_binary(uint64_t address);
+bool rt_own_folder(char *folder, size_t size);
+
+/* host.c: records what has changed on the host. */
+void rt_scan_host(void);
+void rt_forget_host(void);
+void rt_record_failure_facts(const struct rt_event *failed);
+bool rt_read_file(char *text, size_t size, const char *format, ...) RT_PRINTF(3);
+
+/* live.c: decides what to print, and when. */
+void rt_live_failure(struct rt_failure *failure);
+void rt_live_settle(bool exiting);
+void rt_live_reset(void);
+
+/* heartbeat.c */
+void rt_start_heartbeat(void);
+
+#endif

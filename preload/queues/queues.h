@@ -1,0 +1,183 @@
+/* What the tracer keeps about each context and queue, beside the provider's own objects. */
+#ifndef RT_QUEUES_H
+#define RT_QUEUES_H
+
+#include "preload/core/call.h"
+#include "preload/queues/ring.h"
+#include "preload/queues/table.h"
+
+struct rt_tracked_context {
+	struct rt_entry entry;
+	struct ibv_context_ops ops;	/* the provider's, before they were hooked */
+	struct verbs_context extended; /* likewise; only hooked slots are set */
+};
+
+/* The heartbeat's view of a queue, under the tracer's lock. */
+struct rt_watch {
+	uint64_t activity; /* the sum of its counters at the last snapshot */
+	int64_t snapshot_time, interval_seconds;
+};
+
+/* A failed completion, kept until the rest of its batch has been counted. */
+struct rt_bad_completion {
+	uint64_t wr_id;
+	uint64_t index, end; /* the requests that it can belong to */
+	uint32_t qp_num, vendor_err;
+	enum ibv_wc_status status;
+	enum rt_queue queue;
+	bool has_qp;
+};
+
+#define RT_BAD_COMPLETIONS_KEPT 8
+
+struct rt_tracked_cq {
+	struct rt_entry entry;
+	struct rt_guard guard;
+	int (*poll_cq)(struct ibv_cq *cq, int count, struct ibv_wc *wc);
+	uint64_t completions, empty_polls;
+	uint64_t completions_when_empty;
+	uint32_t bad_count;
+	enum rt_hold hold; /* from start_poll to end_poll */
+	struct rt_tracked_qp *only_qp; /* while it serves exactly one */
+
+	int (*start_poll)(struct ibv_cq_ex *cq, struct ibv_poll_cq_attr *attr);
+	int (*next_poll)(struct ibv_cq_ex *cq);
+	void (*end_poll)(struct ibv_cq_ex *cq);
+	uint64_t wc_flags;
+	struct rt_origin polled_at;
+	struct rt_bad_completion bad[RT_BAD_COMPLETIONS_KEPT];
+
+	uint64_t arms, events, events_acked, failed_polls, stray_errors;
+	bool armed;
+	bool anonymous; /* a completion could not be tied to its QP */
+	const struct ibv_context *context;
+	const struct ibv_comp_channel *channel;
+	struct rt_ev_create_cq made;
+	unsigned int qp_count;
+	struct rt_watch watch;
+	uint64_t empty_polls_seen;
+	int64_t last_waited; /* when the program last polled it in vain or slept on it */
+};
+
+/* An extended QP's functions. wr_flush follows wr_atomic_write, but rdma-core 44 lacks it. */
+struct rt_qp_ex {
+	struct ibv_qp_ex qp;
+	void (*wr_flush)(struct ibv_qp_ex *qp, uint32_t rkey, uint64_t remote_addr, size_t length, uint8_t type, uint8_t level);
+};
+
+struct rt_batch {
+	struct rt_qp_ex real;
+	struct rt_ring_mark mark;
+	struct rt_slot *slot; /* the request being built */
+	enum rt_hold hold;
+	uint32_t opcodes;
+};
+
+struct rt_tracked_qp {
+	struct rt_entry entry;
+	const struct ibv_qp *qp;
+	int (*post_send)(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad);
+	int (*post_recv)(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad);
+	unsigned int forced_flags; /* IBV_SEND_SIGNALED with sq_sig_all */
+	bool datagram, iwarp;
+	bool inexact; /* some of its requests or completions are not seen */
+	bool was_reset; /* so its CQ may hold completions from before */
+	struct rt_ring send, recv;
+	struct rt_batch *batch;
+
+	/* Written under the guard of the CQ that they arrive on. */
+	uint64_t send_completed, recv_completed, recv_bytes;
+	/* These and the rest are under the tracer's lock. */
+	uint64_t send_failed, recv_failed, flushed;
+
+	struct rt_ev_create_qp made;
+	struct rt_watch watch;
+	uint64_t completed_seen, largest_acked, listed_up_to;
+	int64_t stalled_since, reported_ms;
+};
+
+struct rt_tracked_srq {
+	struct rt_entry entry;
+	int (*post_srq_recv)(struct ibv_srq *srq, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad);
+	struct rt_ring recv;
+	struct rt_watch watch;
+};
+
+/* QPs are found by context and number, since that is all that a completion has. */
+extern struct rt_table rt_contexts, rt_cqs, rt_qps, rt_srqs;
+
+RT_INLINE struct rt_tracked_qp *rt_tracked_qp(const struct ibv_qp *qp)
+{
+	struct rt_tracked_qp *tracked = rt_table_find(&rt_qps, qp->context, qp->qp_num);
+
+	return tracked && tracked->qp == qp ? tracked : NULL;
+}
+
+/* The next step of a back-off that doubles from 1 s to 60 s. */
+static inline int64_t rt_backed_off(int64_t seconds)
+{
+	return seconds + (seconds < 1 ? 1 : seconds < 60 ? seconds : 60);
+}
+
+/* verbs/contexts.c. Hooks and announces a context the first time that it is seen. */
+void rt_see_context(struct ibv_context *context);
+struct rt_tracked_context *rt_context_of(const struct ibv_context *context);
+void rt_untrack_context(struct rt_tracked_context *context);
+
+/* tracking.c. These take the lock themselves, and do nothing below the `errors` level. */
+void rt_track_cq(struct ibv_cq *cq, const struct rt_ev_create_cq *made, bool extended);
+void rt_track_qp(struct ibv_qp *qp, const struct rt_ev_create_qp *made);
+void rt_track_srq(struct ibv_srq *srq, const struct ibv_srq_attr *attr);
+/* For objects made where we could not see, as by mlx5dv_create_qp or before a fork. */
+struct rt_tracked_cq *rt_adopt_cq(struct ibv_cq *cq);
+struct rt_tracked_qp *rt_adopt_qp(struct ibv_qp *qp);
+void rt_untrack_cq(struct rt_tracked_cq *cq);
+void rt_untrack_qp(struct rt_tracked_qp *qp);
+void rt_untrack_srq(struct rt_tracked_srq *srq);
+void rt_reset_qp(struct rt_tracked_qp *qp);
+/* Takes a QP that may have been destroyed, and returns its record if it has one. */
+struct rt_tracked_qp *rt_snapshot_pointer(const struct ibv_qp *qp, enum rt_snapshot_reason reason);
+void rt_queues_after_fork(void);
+
+/* snapshots.c. With the lock held. */
+void rt_list_request(const void *queue, enum rt_queue kind, const struct rt_posted *request);
+void rt_snapshot_qp(struct rt_tracked_qp *qp, enum rt_snapshot_reason reason);
+void rt_snapshot_cq(struct rt_tracked_cq *cq, enum rt_snapshot_reason reason);
+void rt_snapshot_srq(struct rt_tracked_srq *srq, enum rt_snapshot_reason reason);
+void rt_snapshot_all(enum rt_snapshot_reason reason);
+struct rt_tracked_cq *rt_send_cq_of(const struct rt_tracked_qp *qp);
+bool rt_counts_are_exact(const struct rt_tracked_qp *qp);
+
+/* watch.c. With the lock held. */
+void rt_watch_queues(int64_t now, struct rt_text *stalled);
+
+/* post.c, poll.c and wr.c: the hooks. */
+int rt_post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad);
+int rt_post_recv(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad);
+int rt_post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad);
+int rt_bind_mw(struct ibv_qp *qp, struct ibv_mw *mw, struct ibv_mw_bind *bind);
+int rt_poll_cq(struct ibv_cq *cq, int count, struct ibv_wc *wc);
+int rt_req_notify_cq(struct ibv_cq *cq, int solicited_only);
+void rt_hook_cq_ex(struct rt_tracked_cq *tracked, struct ibv_cq_ex *cq);
+void rt_hook_qp_ex(struct ibv_qp_ex *qp);
+
+/* after_post.c: the rare work after a post. Called with the ring's guard held. */
+struct rt_post {
+	enum rt_event_type call;
+	struct rt_tracked_qp *qp; /* or */
+	struct rt_tracked_srq *srq;
+	struct rt_ring *ring;
+	struct rt_ring_mark mark; /* before the post */
+	struct rt_origin origin;
+};
+
+void rt_after_post(const struct rt_post *post);
+/* Whatever the ring holds beyond `accepted` was refused, and is taken back. */
+void rt_after_refusal(const struct rt_post *post, int result, struct rt_ring_mark accepted);
+
+/* errors.c. Called with the CQ's guard held. */
+void rt_count_bad_completion(struct rt_tracked_cq *cq, const struct ibv_wc *wc, bool has_qp_num);
+void rt_report_bad_completions(struct rt_tracked_cq *cq);
+void rt_report_failed_poll(struct rt_tracked_cq *cq, enum rt_event_type call, int result);
+
+#endif

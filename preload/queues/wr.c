@@ -1,0 +1,264 @@
+/* The hooks for ibv_wr_*, which builds requests one call at a time between start and complete. */
+#include <stdlib.h>
+
+#include "preload/queues/queues.h"
+
+#define WITH_FLUSH (1 << 11)
+#define WITH_ATOMIC_WRITE (1 << 12)
+
+/* A hooked QP is in the table until it is destroyed. */
+RT_INLINE struct rt_tracked_qp *tracked_of(const struct ibv_qp_ex *qp)
+{
+	return rt_table_find(&rt_qps, qp->qp_base.context, qp->qp_base.qp_num);
+}
+
+RT_INLINE struct rt_batch *begin_request(struct ibv_qp_ex *qp, unsigned int opcode, uint32_t rkey,
+					 uint64_t remote_addr, struct rt_origin origin)
+{
+	struct rt_tracked_qp *tracked = tracked_of(qp);
+	struct rt_batch *batch = tracked->batch;
+	struct rt_slot *slot = rt_ring_begin(&tracked->send, qp->wr_id, &origin);
+
+	batch->opcodes |= rt_ring_set_send(&tracked->send, slot, opcode, qp->wr_flags | tracked->forced_flags);
+	batch->slot = slot;
+	RT_WRITE(slot->remote_addr, remote_addr);
+	RT_WRITE(slot->rkey, rkey);
+	RT_WRITE(slot->num_sge, 0);
+	RT_WRITE(slot->addr, 0);
+	RT_WRITE(slot->length, 0);
+	RT_WRITE(slot->lkey, 0);
+	rt_ring_commit(&tracked->send, slot);
+	return batch;
+}
+
+#define BEGIN(opcode, rkey, remote_addr) (&begin_request(qp, opcode, rkey, remote_addr, RT_ORIGIN())->real)
+
+static void wr_send(struct ibv_qp_ex *qp)
+{
+	BEGIN(IBV_WR_SEND, 0, 0)->qp.wr_send(qp);
+}
+
+static void wr_send_imm(struct ibv_qp_ex *qp, __be32 imm_data)
+{
+	BEGIN(IBV_WR_SEND_WITH_IMM, 0, 0)->qp.wr_send_imm(qp, imm_data);
+}
+
+static void wr_send_inv(struct ibv_qp_ex *qp, uint32_t rkey)
+{
+	BEGIN(IBV_WR_SEND_WITH_INV, rkey, 0)->qp.wr_send_inv(qp, rkey);
+}
+
+static void wr_send_tso(struct ibv_qp_ex *qp, void *header, uint16_t header_size, uint16_t mss)
+{
+	BEGIN(IBV_WR_TSO, 0, 0)->qp.wr_send_tso(qp, header, header_size, mss);
+}
+
+static void wr_rdma_read(struct ibv_qp_ex *qp, uint32_t rkey, uint64_t remote_addr)
+{
+	BEGIN(IBV_WR_RDMA_READ, rkey, remote_addr)->qp.wr_rdma_read(qp, rkey, remote_addr);
+}
+
+static void wr_rdma_write(struct ibv_qp_ex *qp, uint32_t rkey, uint64_t remote_addr)
+{
+	BEGIN(IBV_WR_RDMA_WRITE, rkey, remote_addr)->qp.wr_rdma_write(qp, rkey, remote_addr);
+}
+
+static void wr_rdma_write_imm(struct ibv_qp_ex *qp, uint32_t rkey, uint64_t remote_addr, __be32 imm_data)
+{
+	BEGIN(IBV_WR_RDMA_WRITE_WITH_IMM, rkey, remote_addr)->qp.wr_rdma_write_imm(qp, rkey, remote_addr, imm_data);
+}
+
+static void wr_atomic_cmp_swp(struct ibv_qp_ex *qp, uint32_t rkey, uint64_t remote_addr, uint64_t compare, uint64_t swap)
+{
+	BEGIN(IBV_WR_ATOMIC_CMP_AND_SWP, rkey, remote_addr)->qp.wr_atomic_cmp_swp(qp, rkey, remote_addr, compare, swap);
+}
+
+static void wr_atomic_fetch_add(struct ibv_qp_ex *qp, uint32_t rkey, uint64_t remote_addr, uint64_t add)
+{
+	BEGIN(IBV_WR_ATOMIC_FETCH_AND_ADD, rkey, remote_addr)->qp.wr_atomic_fetch_add(qp, rkey, remote_addr, add);
+}
+
+static void wr_bind_mw(struct ibv_qp_ex *qp, struct ibv_mw *mw, uint32_t rkey, const struct ibv_mw_bind_info *info)
+{
+	BEGIN(IBV_WR_BIND_MW, rkey, 0)->qp.wr_bind_mw(qp, mw, rkey, info);
+}
+
+static void wr_local_inv(struct ibv_qp_ex *qp, uint32_t rkey)
+{
+	BEGIN(IBV_WR_LOCAL_INV, rkey, 0)->qp.wr_local_inv(qp, rkey);
+}
+
+static void wr_flush(struct ibv_qp_ex *qp, uint32_t rkey, uint64_t remote_addr, size_t length, uint8_t type, uint8_t level)
+{
+	BEGIN(RT_WR_FLUSH, rkey, remote_addr)->wr_flush(qp, rkey, remote_addr, length, type, level);
+}
+
+/* Inline data needs no key, so only its length matters. */
+static struct rt_batch *set_inline(struct ibv_qp_ex *qp, const void *address, uint64_t length)
+{
+	struct rt_tracked_qp *tracked = tracked_of(qp);
+	struct rt_slot *slot = tracked->batch->slot;
+	struct ibv_sge sge = { RT_HANDLE(address), (uint32_t)length, 0 };
+
+	if (slot) {
+		RT_WRITE(slot->flags, RT_READ(slot->flags) | IBV_SEND_INLINE);
+		RT_ADD(tracked->send.bytes, rt_ring_set_sges(&tracked->send, slot, &sge, 1));
+	}
+	return tracked->batch;
+}
+
+static void wr_atomic_write(struct ibv_qp_ex *qp, uint32_t rkey, uint64_t remote_addr, const void *value)
+{
+	const struct rt_qp_ex *real = BEGIN(RT_WR_ATOMIC_WRITE, rkey, remote_addr);
+
+	set_inline(qp, value, sizeof(uint64_t));
+	real->qp.wr_atomic_write(qp, rkey, remote_addr, value);
+}
+
+static void wr_set_inline_data(struct ibv_qp_ex *qp, void *address, size_t length)
+{
+	set_inline(qp, address, length)->real.qp.wr_set_inline_data(qp, address, length);
+}
+
+static void wr_set_inline_data_list(struct ibv_qp_ex *qp, size_t count, const struct ibv_data_buf *buffers)
+{
+	uint64_t length = 0;
+
+	for (size_t i = 0; i < count; i++)
+		length += buffers[i].length;
+	set_inline(qp, count ? buffers[0].addr : NULL, length)->real.qp.wr_set_inline_data_list(qp, count, buffers);
+}
+
+RT_INLINE struct rt_batch *set_sges(struct ibv_qp_ex *qp, const struct ibv_sge *sges, int count)
+{
+	struct rt_tracked_qp *tracked = tracked_of(qp);
+
+	/* No slot means that a provider's own builder began this request. */
+	if (tracked->batch->slot)
+		RT_ADD(tracked->send.bytes, rt_ring_set_sges(&tracked->send, tracked->batch->slot, sges, count));
+	return tracked->batch;
+}
+
+static void wr_set_sge(struct ibv_qp_ex *qp, uint32_t lkey, uint64_t address, uint32_t length)
+{
+	set_sges(qp, &(struct ibv_sge){ address, length, lkey }, 1)->real.qp.wr_set_sge(qp, lkey, address, length);
+}
+
+static void wr_set_sge_list(struct ibv_qp_ex *qp, size_t count, const struct ibv_sge *sges)
+{
+	set_sges(qp, sges, (int)count)->real.qp.wr_set_sge_list(qp, count, sges);
+}
+
+static void wr_set_ud_addr(struct ibv_qp_ex *qp, struct ibv_ah *ah, uint32_t remote_qpn, uint32_t remote_qkey)
+{
+	struct rt_tracked_qp *tracked = tracked_of(qp);
+	struct rt_slot *slot = tracked->batch->slot;
+
+	/* EFA addresses its RDMA requests this way too, and those keep their key. */
+	if (slot && tracked->datagram) {
+		RT_WRITE(slot->remote_addr, remote_qpn);
+		RT_WRITE(slot->rkey, remote_qkey);
+	}
+	tracked->batch->real.qp.wr_set_ud_addr(qp, ah, remote_qpn, remote_qkey);
+}
+
+static int wr_complete(struct ibv_qp_ex *qp)
+{
+	struct rt_tracked_qp *tracked = tracked_of(qp);
+	struct rt_batch *batch = tracked->batch;
+	int result = batch->real.qp.wr_complete(qp);
+
+	if (RT_UNLIKELY(result || batch->opcodes & ~RT_READ(tracked->send.quiet_opcodes))) {
+		struct rt_post post = { RT_EV_ibv_wr_complete, tracked, NULL, &tracked->send, batch->mark, RT_ORIGIN() };
+
+		if (result)
+			rt_after_refusal(&post, result, batch->mark);
+		else
+			rt_after_post(&post);
+	}
+	rt_guard_leave(&tracked->send.guard, batch->hold);
+	return result;
+}
+
+static void wr_abort(struct ibv_qp_ex *qp)
+{
+	struct rt_tracked_qp *tracked = tracked_of(qp);
+
+	tracked->batch->real.qp.wr_abort(qp);
+	rt_ring_roll_back(&tracked->send, tracked->batch->mark);
+	rt_guard_leave(&tracked->send.guard, tracked->batch->hold);
+}
+
+#define HOOK(slot)                                 \
+	do {                                       \
+		if (qp->slot && qp->slot != (slot)) { \
+			batch->real.qp.slot = qp->slot; \
+			qp->slot = slot;           \
+		}                                  \
+	} while (0)
+
+static void wr_start(struct ibv_qp_ex *qp)
+{
+	struct rt_tracked_qp *tracked = tracked_of(qp);
+	struct rt_batch *batch = tracked->batch;
+	enum rt_hold hold = rt_guard_enter(&tracked->send.guard);
+
+	/* mlx5 replaces this one at every move to RESET or RTS, also those made through DEVX. */
+	HOOK(wr_complete);
+	batch->hold = hold;
+	batch->mark = rt_ring_mark(&tracked->send);
+	batch->slot = NULL;
+	batch->opcodes = 0;
+	batch->real.qp.wr_start(qp);
+}
+
+static void hook(struct ibv_qp_ex *qp, struct rt_batch *batch, uint64_t send_ops)
+{
+	__typeof__(wr_flush) **flush_slot = (void *)(&qp->wr_atomic_write + 1);
+
+	HOOK(wr_send);
+	HOOK(wr_send_imm);
+	HOOK(wr_send_inv);
+	HOOK(wr_send_tso);
+	HOOK(wr_rdma_read);
+	HOOK(wr_rdma_write);
+	HOOK(wr_rdma_write_imm);
+	HOOK(wr_atomic_cmp_swp);
+	HOOK(wr_atomic_fetch_add);
+	HOOK(wr_bind_mw);
+	HOOK(wr_local_inv);
+	HOOK(wr_set_inline_data);
+	HOOK(wr_set_inline_data_list);
+	HOOK(wr_set_sge);
+	HOOK(wr_set_sge_list);
+	HOOK(wr_set_ud_addr);
+	HOOK(wr_complete);
+	HOOK(wr_abort);
+	HOOK(wr_start);
+
+	/* Older libraries lack these slots, but then they would not have granted the flags. */
+	if (send_ops & WITH_ATOMIC_WRITE)
+		HOOK(wr_atomic_write);
+	if (send_ops & WITH_FLUSH && *flush_slot) {
+		batch->real.wr_flush = *flush_slot;
+		*flush_slot = wr_flush;
+	}
+}
+
+void rt_hook_qp_ex(struct ibv_qp_ex *qp)
+{
+	struct rt_tracked_qp *tracked = rt_adopt_qp(&qp->qp_base);
+
+	if (!tracked || !rt_lock())
+		return;
+	if (!tracked->batch && qp->wr_start && qp->wr_complete) {
+		tracked->batch = calloc(1, sizeof(*tracked->batch));
+		if (tracked->batch) {
+			hook(qp, tracked->batch, tracked->made.send_ops_flags);
+		} else {
+			tracked->inexact = true;
+			rt_note_blind_spot(RT_BLIND_OUT_OF_MEMORY, "");
+		}
+	}
+	rt_unlock();
+}
