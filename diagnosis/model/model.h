@@ -144,6 +144,7 @@ struct rt_process {
 	uint64_t last_seq, lost_events;
 	uint32_t blind_spots; /* a bit per enum rt_blind_spot */
 	bool started, exited;
+	bool recorded_to_end; /* its `record` saw the command end */
 	int32_t exit_status, signal;
 
 	struct rt_host host;
