@@ -35,10 +35,12 @@
 #define RT_ADDRESS(name)                                       \
 	lttng_ust_field_string(name##_addr, p->name.addr.text) \
 		lttng_ust_field_integer(uint32_t, name##_port, p->name.port)
+/* errno is not an enumeration: the metadata would repeat it for every call, and triple in size. */
 // clang-format off
 #define RT_RESULT()							\
 	lttng_ust_field_integer(int64_t, ret, e->ret)			\
-	ENUM_FIELD(PROVIDER, error, error, e->error)			\
+	lttng_ust_field_integer(int32_t, error, e->error)		\
+	lttng_ust_field_string(error_name, rt_constant_name(rt_error_names, e->error) ?: "") \
 	lttng_ust_field_integer(uint64_t, duration, e->duration)	\
 	lttng_ust_field_integer(uint32_t, depth, e->depth)		\
 	lttng_ust_field_integer(uint64_t, begin_seq, e->begin_seq)

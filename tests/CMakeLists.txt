@@ -1,0 +1,60 @@
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/bin)
+set(CMAKE_C_VISIBILITY_PRESET default)
+set(CMAKE_SKIP_BUILD_RPATH ON) # the tests choose between the stand-in and the real libraries
+add_compile_options(-g -fno-optimize-sibling-calls)
+add_subdirectory(standin)
+
+add_executable(loader programs/loader.c)
+target_link_libraries(loader PRIVATE ${CMAKE_DL_LIBS})
+add_library(loader_plugin MODULE programs/loader.c)
+target_compile_definitions(loader_plugin PRIVATE PLUGIN)
+target_link_libraries(loader_plugin PRIVATE standin_verbs)
+add_library(other_preload MODULE programs/other_preload.c)
+if(RDMATRACE_PRELOAD_ONLY)
+  return()
+endif()
+
+include(host/tests.cmake)
+include(unit/tests.cmake)
+
+pkg_check_modules(RDMA REQUIRED IMPORTED_TARGET libibverbs librdmacm)
+pkg_check_modules(FABRIC REQUIRED IMPORTED_TARGET libfabric)
+
+file(GLOB scenario_sources CONFIGURE_DEPENDS scenarios/*.c)
+add_executable(scenario ${scenario_sources})
+target_link_libraries(scenario PRIVATE PkgConfig::RDMA)
+# Unoptimised, rdma-core's inline verbs are real calls, which is the harder case for call sites.
+set_source_files_properties(scenarios/read_depth.c PROPERTIES COMPILE_OPTIONS -O0)
+
+add_executable(fabric_client programs/fabric_client.c)
+target_link_libraries(fabric_client PRIVATE PkgConfig::FABRIC)
+
+# One test boots the guests and runs a whole suite; each case is then a test of its own.
+function(add_lab_suite suite)
+  set(runner ${CMAKE_CURRENT_SOURCE_DIR}/suite)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS suites/${suite}.sh ${scenario_sources})
+  foreach(device IN LISTS ARGN)
+    set(boot ${suite}.${device})
+    add_test(NAME ${boot} COMMAND ${runner} boot ${suite} ${device})
+    set_tests_properties(${boot} PROPERTIES FIXTURES_SETUP ${boot} RUN_SERIAL ON LABELS lab
+      ENVIRONMENT BUILD=${PROJECT_BINARY_DIR})
+    execute_process(COMMAND ${runner} list ${suite} ${device} OUTPUT_VARIABLE cases
+      OUTPUT_STRIP_TRAILING_WHITESPACE)
+    if(NOT cases)
+      message(FATAL_ERROR "the suite ${suite} lists no case for ${device}")
+    endif()
+    string(REPLACE "\n" ";" cases "${cases}")
+    foreach(case IN LISTS cases)
+      add_test(NAME ${boot}.${case} COMMAND ${runner} check ${suite} ${device} ${case})
+      set_tests_properties(${boot}.${case} PROPERTIES FIXTURES_REQUIRED ${boot} LABELS lab
+        ENVIRONMENT BUILD=${PROJECT_BINARY_DIR})
+    endforeach()
+  endforeach()
+endfunction()
+
+add_lab_suite(stock rxe siw)
+add_lab_suite(stock_pair rxe siw)
+add_lab_suite(scenarios rxe siw)
+add_lab_suite(workloads rxe siw)
+add_lab_suite(pyverbs rxe)

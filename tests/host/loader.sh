@@ -1,0 +1,60 @@
+# shellcheck shell=bash
+# However a program finds libibverbs, the tracer sees it, and other lookups stay as they are.
+
+# RUN is how to start a program with the libraries in $1 preloaded.
+check_loader() { # RUN LIBRARY BIN
+  local run=$1 library=$2 bin=$3 how
+  for how in dlsym dlvsym dlclose "plugin $bin/libloader_plugin.so"; do
+    # shellcheck disable=SC2086 # the plug-in's path is a second word
+    $run "$library" "$bin/loader" $how >a.out 2>&1
+    has a.out "status 10"
+    matches a.out "RDMA write of 4096 bytes to 0x"
+  done
+  $run "$library" "$bin/loader" others >a.out 2>&1
+  has a.out "lookups are unchanged"
+  $run "$library" "$bin/loader" probe >a.out 2>&1
+  equal "$(cat a.out)" "no RDMA here"
+
+  for how in "$library:$bin/libother_preload.so" "$bin/libother_preload.so:$library"; do
+    $run "$how:libibverbs.so.1" "$bin/loader" plugin "$bin/libloader_plugin.so" >a.out 2>&1
+    equal "$(grep -c 'the other preload ran' a.out)" 1 "calls through the other preload"
+    has a.out "[remote.access]"
+  done
+}
+
+natively() { limited env LD_PRELOAD="$1" "${@:2}"; }
+test_loader() { check_loader natively "$LIBRARY" "$BUILD/tests/bin"; }
+
+emulated() {
+  limited qemu-aarch64 -L /usr/aarch64-linux-gnu -E LD_LIBRARY_PATH="$PWD/arm/tests/standin" -E LD_PRELOAD="$1" "${@:2}"
+}
+test_loader_on_aarch64() {
+  # rdma-core's headers are the same for every architecture, unlike the rest of /usr/include.
+  mkdir -p include/rdma
+  ln -s /usr/include/infiniband include/
+  ln -s /usr/include/rdma/rdma_*.h include/rdma/
+  {
+    cmake -S "$TESTS/.." -B arm -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 \
+      -DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc -DVERBS_INCLUDE="$PWD/include" -DRDMACM_INCLUDE="$PWD/include" \
+      -DRDMATRACE_PRELOAD_ONLY=ON -DRDMATRACE_TESTS=ON -DRDMATRACE_WERROR=ON && cmake --build arm -j2
+  } >build.log 2>&1 || fail "the aarch64 build failed"
+  check_loader emulated "$PWD/arm/lib/librdmatrace.so" "$PWD/arm/tests/bin"
+}
+
+exports() { nm -D --defined-only --with-symbol-versions "$@" | awk '$2 == "T" { print $3 }' | sort; }
+
+# Names and conversions, fork protection of a range, and rdma-core's private helpers.
+NOT_WRAPPED='_str@|_rate|ibv_get_device_(name|guid|index)|ibv_is_fork_initialized|rdma_get_(src|dst)_port|fork_range|ibv_copy_|sysfs|PRIVATE'
+
+wraps_everything_in() { # FOLDER
+  exports "$1/libibverbs.so.1" "$1/librdmacm.so.1" | grep -E '^_?(ibv|rdma)_.*@@' | grep -vE "$NOT_WRAPPED" >wanted.txt
+  (($(wc -l <wanted.txt) > 80)) || fail "too few exports in $1"
+  equal "$(exports "$LIBRARY" | comm -13 - wanted.txt)" "" "functions that are not wrapped"
+}
+
+test_exports() {
+  wraps_everything_in "$(pkg-config --variable=libdir libibverbs)"
+  equal "$(nm -D --defined-only "$LIBRARY" | awk '$2 != "A" { print $3 }' | grep -vE '^(_?ibv|rdma|mlx5dv|efadv)_' | xargs)" \
+    "close close_range closefrom dlsym dlvsym" "other exports"
+  equal "$(readelf -d "$LIBRARY" | grep NEEDED | grep -vE '\[lib(c|dl)\.so')" "" "dependencies"
+}

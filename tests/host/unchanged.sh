@@ -1,0 +1,133 @@
+# shellcheck shell=bash
+# The program behaves as it does untraced, and the trace is still right.
+
+# Runs a case untraced, preloaded and recorded. Its output and status must be the same each time.
+unchanged() { # CASE [ARGUMENT]
+  local mode
+  for mode in limited preloaded recorded; do
+    # The pipe also waits for a child that outlives the command.
+    { "$mode" standin_case "$@" 2>"$mode.log"; echo "status $?"; } | cat >"$mode.out"
+  done
+  lacks limited.out '^failed'
+  equal "$(cat preloaded.out)" "$(cat limited.out)" "output with the library"
+  equal "$(cat recorded.out)" "$(cat limited.out)" "output under record"
+  report trace
+}
+
+found_overrun() {
+  has preloaded.log "IBV_WC_REM_ACCESS_ERR (status 10) [remote.access]"
+  findings_are "error confirmed remote.out-of-bounds"
+  has report.txt "ends 96 bytes past"
+}
+
+test_partial_post() {
+  unchanged partial_post
+  has limited.out "bad - chain: 4"
+  found_overrun
+  equal "$(snapshot_total trace qp_snapshot send_posted)" 5 "requests"
+}
+
+test_mlx5_qp() {
+  unchanged mlx5_qp
+  found_overrun
+  equal "$(snapshot_total trace qp_snapshot send_posted)" 2 "requests"
+}
+
+test_regions() {
+  unchanged regions
+  found_overrun
+  has report.txt "4096 bytes at 0x70000"
+}
+
+test_xrc() {
+  unchanged xrc
+  findings_are ""
+  equal "$(snapshot_total trace qp_snapshot send_completed)" 1 "completions"
+  equal "$(snapshot_total trace srq_snapshot recv_posted)" 1 "receives"
+}
+
+test_bypass() {
+  unchanged bypass
+  findings_are "error possible remote.access"
+  matches report.txt "bypass verbs.*UCX_TLS=rc_verbs"
+  matches report.txt "through DEVX"
+}
+
+test_threads() {
+  unchanged threads
+  found_overrun
+  equal "$(snapshot_total trace qp_snapshot send_completed)" 21500 "completions"
+}
+
+test_threads_under_tsan() {
+  # Some kernels place mappings where ThreadSanitizer does not expect them.
+  limited setarch -R standin_case_tsan threads >a.out 2>&1 || fail "it failed"
+  has a.out "[remote.access]"
+  lacks a.out ThreadSanitizer
+}
+
+test_cancel() {
+  unchanged cancel
+  has limited.out "status 0"
+}
+
+test_forks() {
+  unchanged forks
+  findings_are ""
+  equal "$(jq '[.processes[].pid] | unique | length' report.json)" 21 "processes"
+  no_gaps
+}
+
+test_daemonize() {
+  unchanged daemonize
+  has preloaded.log "[remote.access]"
+}
+
+test_abort() {
+  unchanged overrun abort
+  has limited.out "status 134"
+  found_overrun
+}
+
+test_exit_at_once() {
+  unchanged overrun _exit
+  has limited.out "status 7"
+  found_overrun
+}
+
+test_close_all() {
+  local how
+  for how in close close_range closefrom; do
+    rm -rf trace
+    unchanged close_all $how
+    found_overrun
+    no_gaps
+  done
+}
+
+test_file_in_place_of_stderr() {
+  unchanged file_in_place_of_stderr
+  findings_are "error confirmed remote.out-of-bounds"
+}
+
+test_broken_stderr() { unchanged broken_stderr; }
+test_signals() { unchanged signals; }
+test_main_thread_exits() { unchanged main_thread_exits; }
+
+test_out_of_memory() {
+  unchanged out_of_memory
+  has preloaded.log "out of memory; recording less"
+  has report.txt "recorded less"
+  findings_are ""
+}
+
+test_no_rdma_no_trace() {
+  # shellcheck disable=SC2016 # for the inner shell
+  local census='ls /proc/$$/task /proc/$$/fd | wc -l; grep -c lttng /proc/$$/maps'
+  export RDMATRACE_LOG=$PWD/made.log RDMATRACE_STALL=nonsense
+  equal "$(recorded bash -c "$census" 2>a.log)" "$(limited bash -c "$census")" "threads, descriptors and mappings"
+  lacks a.log RDMATRACE_STALL
+  [[ ! -e made.log ]] || fail "a log was made"
+  report trace
+  has report.txt "made no RDMA call"
+}

@@ -1,0 +1,39 @@
+# shellcheck shell=bash
+# Assertions on what a case left behind. The first that fails ends the test.
+
+fail() {
+  local file
+  echo "FAIL in $PWD: $*"
+  for file in *.out *.log report.txt; do
+    [[ -s $file ]] && tail -n "${CONTEXT:-40}" "$file" | sed "s|^|  $file: |"
+  done
+  exit 1
+}
+
+equal() { [[ $1 == "$2" ]] || fail "${3:-value}: got '$1', expected '$2'"; }
+has() { grep -qF -- "$2" "$1" || fail "$1 lacks: $2"; }
+matches() { grep -qE -- "$2" "$1" || fail "$1 does not match: $2"; }
+lacks() { [[ -e $1 ]] || fail "$1 is missing"; ! grep -qE -- "$2" "$1" || fail "$1 must not match: $2"; }
+succeeded() { equal "$(cat "${1:-a}.status")" 0 "exit status"; }
+no_alarm() { local file; for file; do lacks "$file" 'rdmatrace: (error|warning)'; done; }
+
+report() { # DIR...; writes report.txt and report.json, and checks the exit status against them
+  local status
+  rdmatrace report "$@" >report.txt 2>&1
+  status=$?
+  rdmatrace report --json "$@" >report.json || (($? == 1)) || fail "report could not analyse $*"
+  equal "$status" "$(jq 'if any(.findings[]; .severity == "error") then 1 else 0 end' report.json)" "report's exit status"
+}
+
+# The findings as "SEVERITY CONFIDENCE ID", joined by commas.
+findings() { jq -r '[.findings[] | "\(.severity) \(.confidence) \(.id)"] | join(", ")' report.json; }
+findings_are() { equal "$(findings)" "$1" findings; }
+no_gaps() { equal "$(jq -c .gaps report.json)" '[]' gaps; }
+
+# Adds up a field over the last snapshot of each queue.
+snapshot_total() { # TRACE EVENT FIELD
+  babeltrace2 "$1" | awk -v event="rdmatrace:$2:" -v field="$3" '
+    function value(name) { match($0, "[{,] " name " = [^,}]*"); split(substr($0, RSTART, RLENGTH), part, " "); return part[4] }
+    index($0, event) { last[value("process") value("(qp|cq|srq)")] = value(field) }
+    END { for (queue in last) total += last[queue]; printf "%d\n", total }'
+}

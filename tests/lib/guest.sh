@@ -1,0 +1,48 @@
+# shellcheck shell=bash
+# What cases use inside a guest. Every program gets a time limit, so one hang costs one case.
+LIMIT=120
+
+limited() { timeout -k 5 "$LIMIT" "$@"; }
+preloaded() { limited env LD_PRELOAD="$LIBRARY" "$@"; }
+recorded() { rdmatrace record -o "${TRACE:-trace}" -- timeout -k 5 "$LIMIT" "$@"; }
+as_user() { setpriv --reuid=1234 --regid=1234 --clear-groups "$@"; }
+
+wait_until() { # COMMAND...
+  local deadline=$((SECONDS + LIMIT))
+  until "$@"; do
+    ((SECONDS < deadline)) || { echo "timed out waiting for: $*"; return 1; }
+    sleep 0.1
+  done
+}
+
+listening() { # cm:PORT | tcp:PORT
+  local hex
+  printf -v hex %04X "${1#*:}"
+  if [[ $1 == cm:* ]]; then
+    rdma resource show cm_id | grep -Eq "LISTEN.*:${1#*:}( |\$)"
+  else
+    grep -Eqs ":$hex 0+:0000 0A" /proc/net/tcp /proc/net/tcp6
+  fi
+}
+
+listening_or_gone() { listening "$1" || ! kill -0 "$server" 2>/dev/null; }
+
+start_server() { # PORT COMMAND...; sets $server
+  "${@:2}" >server.out 2>&1 &
+  server=$!
+  wait_until listening_or_gone "$1"
+}
+
+# Ends the program at the bottom of the server's chain of wrappers, so that they all see it end.
+stop_server() {
+  local pid=$server child
+  while read -r child _ <"/proc/$pid/task/$pid/children" || [[ $child ]]; do pid=$child; done 2>/dev/null
+  kill "-${1:-TERM}" "$pid" 2>/dev/null
+  wait "$server"
+}
+
+# Both hosts wait here for each other.
+meet() { barrier "${PWD##*/}.$1"; }
+
+# Sharing one daemon saves each `record` from starting its own.
+start_system_daemon() { lttng-sessiond --daemonize --no-kernel --quiet; }

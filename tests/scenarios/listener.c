@@ -1,0 +1,84 @@
+/* Connection requests that nobody takes, or that are refused. */
+#include "scenario.h"
+
+/* siw reports a refusal from the call if it comes at once, and otherwise as an event. */
+static bool try_to_connect(struct end *end)
+{
+	resolve(end, end->peer, end->port);
+	create_qp(end);
+	if (!rdma_connect(end->id, &end->param) && next_event(end)->event == RDMA_CM_EVENT_ESTABLISHED)
+		return true;
+	rdma_destroy_qp(end->id);
+	rdma_destroy_id(end->id);
+	end->id = NULL;
+	end->qp = NULL;
+	return false;
+}
+
+static void accept_one(struct end *end)
+{
+	take_event(end, RDMA_CM_EVENT_CONNECT_REQUEST);
+	create_qp(end);
+	MUST(!rdma_accept(end->id, &end->param));
+	take_event(end, RDMA_CM_EVENT_ESTABLISHED);
+}
+
+static void find_nobody(struct end *end)
+{
+	MUST(try_to_connect(end) == end->fixed);
+	expect("finding", "error confirmed cm.no-listener");
+	expect("both", "%s port %d", end->peer, end->port);
+	expect("report", "at listener.c:");
+}
+
+SCENARIO(listener_on_other_port, BOTH)
+{
+	if (!end->client)
+		listen_on(end, end->fixed ? end->port : end->port + 2);
+	meet(end);
+	if (end->client)
+		find_nobody(end);
+	else if (end->fixed)
+		accept_one(end);
+	expect("report", "The server listened on another port, %d", end->port + 2);
+}
+
+SCENARIO(listener_too_late, BOTH)
+{
+	if (end->fixed) {
+		connect_cm(end);
+		return;
+	}
+	if (end->client)
+		find_nobody(end);
+	meet(end);
+	if (!end->client)
+		listen_on(end, end->port);
+	expect("report", "too late");
+}
+
+SCENARIO(retry_until_listening, BOTH)
+{
+	if (end->client && !end->fixed)
+		MUST(!try_to_connect(end));
+	meet(end);
+	connect_cm(end);
+	if (end->client)
+		expect("finding", "excused");
+}
+
+SCENARIO(rejected, BOTH)
+{
+	if (!end->client)
+		listen_on(end, end->port);
+	meet(end);
+	if (end->client) {
+		MUST(try_to_connect(end) == end->fixed);
+		expect("finding", "error confirmed cm.rejected-by-peer");
+	} else if (end->fixed) {
+		accept_one(end);
+	} else {
+		take_event(end, RDMA_CM_EVENT_CONNECT_REQUEST);
+		MUST(!rdma_reject(end->id, NULL, 0));
+	}
+}

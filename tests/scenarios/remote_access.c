@@ -1,0 +1,223 @@
+/* Requests that the peer's memory regions do not allow. */
+#include <arpa/inet.h>
+
+#include "scenario.h"
+
+static void begin(struct end *end)
+{
+	connect_cm(end);
+	post_receive(end, 64);
+}
+
+/* The server watches its QP fail. An iWARP write has succeeded by then, so the client reads on. */
+static void conclude(struct end *end, const char *id)
+{
+	if (end->fixed) {
+		MUST(!end->client || await(end) == IBV_WC_SUCCESS);
+	} else if (!end->client) {
+		await_failure(end);
+		if (is_iwarp(end))
+			expect("report", "IBV_EVENT_QP_ACCESS_ERR");
+	} else {
+		while (await(end) == IBV_WC_SUCCESS)
+			;
+		expect("finding", "error confirmed %s", id);
+		expect("report", "flushed (IBV_WC_WR_FLUSH_ERR)");
+		if (!is_iwarp(end))
+			expect("live", "IBV_WC_REM_ACCESS_ERR (status 10) [remote.access]");
+		if (!is_iwarp(end))
+			expect("live", "%s: the", id);
+	}
+}
+
+static void access_peer(struct end *end, enum ibv_wr_opcode opcode, uint32_t length, struct remote target)
+{
+	if (!end->client)
+		return;
+	MUST(!HERE(ibv_post_send(end->qp, request(end, opcode, length, target), &bad_request)));
+	expect(is_iwarp(end) ? "report" : "both", "RDMA %s of %u bytes %s 0x%" PRIx64 " with rkey 0x%x",
+	       opcode == IBV_WR_RDMA_READ ? "read" : "write", length, opcode == IBV_WR_RDMA_READ ? "from" : "to",
+	       target.addr, target.rkey);
+}
+
+static struct ibv_mr *second_region(struct ibv_pd *pd, int access)
+{
+	static char memory[BUFFER_SIZE];
+	struct ibv_mr *mr = HERE(ibv_reg_mr(pd, memory, sizeof(memory), access));
+
+	MUST(mr);
+	return mr;
+}
+
+SCENARIO(rkey_unknown, BOTH)
+{
+	begin(end);
+	struct remote target = share(end, end->mr);
+
+	if (end->client)
+		expect("report", "the region that covers the address has rkey 0x%x", target.rkey);
+	target.rkey += end->fixed ? 0 : 0x7700;
+	access_peer(end, IBV_WR_RDMA_WRITE, 64, target);
+	conclude(end, "remote.rkey-unknown");
+}
+
+SCENARIO(rkey_byte_order, BOTH)
+{
+	begin(end);
+	struct remote target = share(end, end->mr);
+
+	if (end->client)
+		expect("report", "rkey 0x%x is the peer's rkey 0x%x", htonl(target.rkey), target.rkey);
+	target.rkey = end->fixed ? target.rkey : htonl(target.rkey);
+	access_peer(end, IBV_WR_RDMA_READ, 64, target);
+	conclude(end, "remote.rkey-byte-order");
+}
+
+SCENARIO(mr_deregistered, BOTH)
+{
+	begin(end);
+	struct ibv_mr *mr = end->client ? end->mr : second_region(end->pd, FULL_ACCESS);
+	struct remote target = share(end, mr);
+
+	if (!end->client && !end->fixed)
+		MUST(!HERE(ibv_dereg_mr(mr)));
+	meet(end);
+	access_peer(end, IBV_WR_RDMA_WRITE, 64, target);
+	conclude(end, "remote.mr-deregistered");
+}
+
+SCENARIO(out_of_bounds, BOTH)
+{
+	begin(end);
+	struct remote target = share(end, end->mr);
+
+	if (end->client)
+		expect("report", "4096 bytes at 0x%" PRIx64, target.addr);
+	expect("report", "ends 96 bytes past");
+	target.addr += end->fixed ? 0 : 96;
+	access_peer(end, IBV_WR_RDMA_WRITE, BUFFER_SIZE, target);
+	conclude(end, "remote.out-of-bounds");
+}
+
+SCENARIO(address_truncated, BOTH)
+{
+	begin(end);
+	struct remote target = share(end, end->mr);
+
+	expect("report", "32-bit");
+	target.addr = end->fixed ? target.addr : (uint32_t)target.addr;
+	access_peer(end, IBV_WR_RDMA_READ, 64, target);
+	conclude(end, "remote.out-of-bounds");
+}
+
+SCENARIO(mr_permission, BOTH)
+{
+	int access = IBV_ACCESS_LOCAL_WRITE | (end->fixed ? IBV_ACCESS_REMOTE_WRITE : IBV_ACCESS_REMOTE_READ);
+
+	begin(end);
+	expect("report", "lacks IBV_ACCESS_REMOTE_WRITE");
+	access_peer(end, IBV_WR_RDMA_WRITE, 64, share(end, end->client ? end->mr : second_region(end->pd, access)));
+	conclude(end, "remote.mr-permission");
+}
+
+SCENARIO(pd_mismatch, BOTH)
+{
+	begin(end);
+	struct ibv_pd *pd = end->fixed ? end->pd : ibv_alloc_pd(end->context);
+
+	if (!end->client) {
+		expect("report", "the region is in PD %p", (void *)pd);
+		expect("report", "is in PD %p", (void *)end->pd);
+	}
+	access_peer(end, IBV_WR_RDMA_WRITE, 64, share(end, end->client ? end->mr : second_region(pd, FULL_ACCESS)));
+	conclude(end, "remote.pd-mismatch");
+}
+
+/* The completion carries the chain's one wr_id, and belongs to a request that asked for none. */
+SCENARIO(unsignaled_chain, BOTH)
+{
+	struct ibv_send_wr *chain[5];
+
+	begin(end);
+	struct remote target = share(end, end->mr);
+
+	for (int i = 0; i < 5; i++) {
+		uint64_t offset = i == 2 && !end->fixed ? BUFFER_SIZE - 10 : i * 256;
+
+		chain[i] = request(end, IBV_WR_RDMA_WRITE, 100 + i, (struct remote){ target.addr + offset, target.rkey });
+		chain[i]->send_flags = i == 4 ? IBV_SEND_SIGNALED : 0;
+		if (i)
+			chain[i - 1]->next = chain[i];
+	}
+	if (end->client) {
+		MUST(!HERE(ibv_post_send(end->qp, chain[0], &bad_request)));
+		expect("report", "write of 102 bytes to 0x%" PRIx64, chain[2]->wr.rdma.remote_addr);
+		expect("report", "ends 92 bytes past");
+	}
+	conclude(end, "remote.out-of-bounds");
+	if (end->client && !end->fixed && !is_iwarp(end)) {
+		struct ibv_wc wc;
+
+		for (int flushes = 0; flushes < 3; flushes++)
+			MUST(await(end) == IBV_WC_WR_FLUSH_ERR);
+		MUST(!ibv_poll_cq(end->cq, 1, &wc));
+		expect("live", "the flushes show which request failed: RDMA write of 102 bytes");
+	}
+}
+
+SCENARIO(without_rdma_cm, RXE)
+{
+	connect_verbs(end);
+	post_receive(end, 64);
+	struct remote target = share(end, end->mr);
+
+	expect("report", "starts 1 byte before");
+	target.addr -= !end->fixed;
+	access_peer(end, IBV_WR_RDMA_READ, 64, target);
+	conclude(end, "remote.out-of-bounds");
+}
+
+static void write_with_builders(struct end *end, uint64_t wc_flags)
+{
+	end->init.send_ops_flags = IBV_QP_EX_WITH_RDMA_WRITE;
+	end->extended_cq = true;
+	end->wc_flags = wc_flags;
+	begin(end);
+	struct remote target = share(end, end->mr);
+	struct ibv_qp_ex *qp = ibv_qp_to_qp_ex(end->qp);
+
+	if (end->client) {
+		ibv_wr_start(qp);
+		qp->wr_id = 7;
+		qp->wr_flags = IBV_SEND_SIGNALED;
+		HERE(ibv_wr_rdma_write(qp, target.rkey, target.addr + (end->fixed ? 0 : 96)));
+		ibv_wr_set_sge(qp, end->mr->lkey, (uintptr_t)end->buffer, BUFFER_SIZE);
+		MUST(!ibv_wr_complete(qp));
+		expect("both", "write of 4096 bytes to 0x%" PRIx64 " with rkey 0x%x", target.addr + 96, target.rkey);
+		expect("report", "ends 96 bytes past");
+	}
+	conclude(end, "remote.out-of-bounds");
+}
+
+SCENARIO(wr_api, RXE)
+{
+	write_with_builders(end, IBV_WC_EX_WITH_QP_NUM | IBV_WC_EX_WITH_BYTE_LEN);
+}
+
+SCENARIO(wr_api_without_qp_num, RXE)
+{
+	write_with_builders(end, 0);
+}
+
+SCENARIO(qp_permission, RXE)
+{
+	end->attr.qp_access_flags = end->fixed ? FULL_ACCESS : IBV_ACCESS_REMOTE_READ;
+	connect_verbs(end);
+	access_peer(end, IBV_WR_RDMA_WRITE, 64, share(end, end->mr));
+	if (!end->client)
+		return;
+	MUST(await(end) == (end->fixed ? IBV_WC_SUCCESS : IBV_WC_REM_INV_REQ_ERR));
+	expect("finding", "error confirmed remote.qp-permission");
+	expect("live", "[remote.invalid-request]");
+	expect("report", "lacks IBV_ACCESS_REMOTE_WRITE");
+}

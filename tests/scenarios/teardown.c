@@ -1,0 +1,29 @@
+/* Closing down, in the wrong order or with requests still posted. */
+#include "scenario.h"
+
+SCENARIO(still_in_use, BOTH, ALONE)
+{
+	create_qp(end);
+	expect("both", "QP 0x%x, made by ibv_create_qp", end->qp->qp_num);
+	if (end->fixed) {
+		MUST(!ibv_destroy_qp(end->qp));
+		end->qp = NULL;
+	}
+	MUST(HERE(ibv_destroy_cq(end->cq)) == (end->fixed ? 0 : EBUSY));
+	expect("finding", "warning confirmed destroy.still-in-use");
+}
+
+SCENARIO(flushes_after_disconnect, BOTH)
+{
+	connect_cm(end);
+	for (int i = 0; i < (end->fixed ? 1 : 8); i++)
+		post_receive(end, 64);
+	meet(end);
+	if (end->client) {
+		MUST(!rdma_disconnect(end->id));
+		expect("finding", "none");
+	}
+	take_event(end, RDMA_CM_EVENT_DISCONNECTED);
+	rdma_disconnect(end->id);
+	MUST(await(end) == IBV_WC_WR_FLUSH_ERR);
+}

@@ -1,0 +1,12 @@
+# In a folder of their own, since they have the real libraries' names.
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
+function(add_standin target name map)
+  add_library(${target} SHARED ${ARGN})
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} SOVERSION 1)
+  target_link_options(${target} PRIVATE "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/${map}")
+endfunction()
+
+add_standin(standin_verbs ibverbs verbs.map objects.c queues.c)
+add_standin(standin_mlx5 mlx5 mlx5.map mlx5.c)
+target_link_libraries(standin_mlx5 PUBLIC standin_verbs)

@@ -1,0 +1,60 @@
+/*
+ * A stand-in for libibverbs, for what rxe and siw cannot do and for sanitizers. Its one device
+ * completes requests at once, and has mlx5's habits: its status codes, send slots that are freed at
+ * the poll, ENOMEM before RTS, and a wr_complete that is replaced at RTS.
+ */
+#ifndef STANDIN_H
+#define STANDIN_H
+
+#include <errno.h>
+#include <infiniband/verbs.h>
+#include <stdbool.h>
+#include <stdlib.h>
+
+#undef ibv_reg_mr
+#undef ibv_reg_mr_iova
+#undef ibv_query_port
+
+struct standin_mr {
+	struct ibv_mr mr;
+	uint64_t iova;
+	unsigned int access;
+};
+
+struct standin_entry {
+	struct ibv_wc wc;
+	struct standin_qp *frees; /* whose send slots */
+	uint64_t up_to;
+};
+
+struct standin_cq {
+	struct ibv_cq_ex cq;
+	pthread_spinlock_t lock;
+	struct standin_entry *entries;
+	struct ibv_wc current;
+	uint64_t head, tail, mask;
+};
+
+#define STANDIN_BATCH 16
+
+struct standin_qp {
+	struct ibv_qp_ex ex;
+	struct ibv_qp_init_attr init;
+	pthread_spinlock_t lock;
+	uint64_t posted, freed;
+	bool extended, ready, failed;
+	struct ibv_send_wr batch[STANDIN_BATCH];
+	struct ibv_sge batch_sges[STANDIN_BATCH];
+	int batch_count;
+};
+
+const struct standin_mr *standin_region(uint32_t key);
+void standin_set_queue_ops(struct ibv_context_ops *ops);
+void standin_set_cq_ops(struct ibv_cq_ex *cq);
+void standin_set_qp_ops(struct standin_qp *qp);
+
+/* These are exported for the stand-in libmlx5, which must not go through the public names. */
+struct ibv_context *standin_open(struct ibv_device *device);
+struct ibv_qp *standin_create_qp(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr);
+
+#endif
