@@ -21,8 +21,9 @@ bool rt_address_is_loopback(const struct rt_name *address)
 {
 	struct in6_addr ip;
 
-	return parse(address, &ip) && (IN6_IS_ADDR_LOOPBACK(&ip) ||
-				       (IN6_IS_ADDR_V4MAPPED(&ip) && ip.s6_addr[IPV4_OFFSET] == 127));
+	return parse(address, &ip) &&
+	       (IN6_IS_ADDR_LOOPBACK(&ip) ||
+		(IN6_IS_ADDR_V4MAPPED(&ip) && ip.s6_addr[IPV4_OFFSET] == 127));
 }
 
 bool rt_address_is_wildcard(const struct rt_name *address)

@@ -26,7 +26,8 @@ static bool is_error_cm_event(const struct rt_ev_cm_event *event)
 {
 	const char *name = rt_constant_name(rt_cm_event_names, event->event);
 
-	return event->event == RDMA_CM_EVENT_REJECTED || event->event == RDMA_CM_EVENT_UNREACHABLE ||
+	return event->event == RDMA_CM_EVENT_REJECTED ||
+	       event->event == RDMA_CM_EVENT_UNREACHABLE ||
 	       event->event == RDMA_CM_EVENT_DEVICE_REMOVAL || (name && strstr(name, "_ERROR"));
 }
 
@@ -43,7 +44,8 @@ static bool is_routine(const struct rt_event *event)
 	/* librdmacm tests for AF_IB when it starts, and ignores these two answers. */
 	return event->depth &&
 	       (event->type == RT_EV_ibv_query_ece || event->type == RT_EV_rdma_getaddrinfo ||
-		(event->type == RT_EV_rdma_bind_addr && !strncmp(event->address.src.addr.text, "ib:", 3)));
+		(event->type == RT_EV_rdma_bind_addr &&
+		 !strncmp(event->address.src.addr.text, "ib:", 3)));
 }
 
 bool rt_is_failure(const struct rt_event *event)
@@ -52,7 +54,8 @@ bool rt_is_failure(const struct rt_event *event)
 		return !is_routine(event);
 	return event->type == RT_EV_completion_error ||
 	       (event->type == RT_EV_rdma_get_cm_event && is_error_cm_event(&event->cm_event)) ||
-	       (event->type == RT_EV_ibv_get_async_event && is_error_event(event->async_event.event_type));
+	       (event->type == RT_EV_ibv_get_async_event &&
+		is_error_event(event->async_event.event_type));
 }
 
 static struct rt_failure *diagnose(struct rt_engine *engine, const struct rt_event *event)
@@ -110,7 +113,8 @@ static struct rt_failure *choose(struct rt_failure *outer, struct rt_failure *in
 {
 	if (!outer || !inner)
 		return outer ?: inner;
-	if (inner->finding.id == RT_CAUSE_UNEXPLAINED && outer->finding.id != RT_CAUSE_UNEXPLAINED) {
+	if (inner->finding.id == RT_CAUSE_UNEXPLAINED &&
+	    outer->finding.id != RT_CAUSE_UNEXPLAINED) {
 		rt_failure_free(inner);
 		return outer;
 	}
@@ -127,7 +131,8 @@ static struct rt_failure *choose(struct rt_failure *outer, struct rt_failure *in
 
 static void examine(struct rt_engine *engine, const struct rt_event *event)
 {
-	struct rt_failure *inner = rt_event_is_return(event->type) ? take_inner(engine, event) : NULL;
+	struct rt_failure *inner =
+		rt_event_is_return(event->type) ? take_inner(engine, event) : NULL;
 	struct rt_failure *failure;
 
 	if (!rt_is_failure(event)) {

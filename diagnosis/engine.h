@@ -43,7 +43,7 @@ struct rt_engine {
 	struct rt_failure *failures, *last_failure; /* oldest first */
 	size_t failure_count;
 	RT_LIST(struct rt_failure *) unexcused; /* the latest that could still be excused */
-	RT_LIST(struct rt_failure *) inner; /* one per thread, until its outer call returns */
+	RT_LIST(struct rt_failure *) inner;	/* one per thread, until its outer call returns */
 
 	/* Optional. The first is called for each new or changed failure. */
 	void (*on_failure)(struct rt_failure *failure);
@@ -51,8 +51,9 @@ struct rt_engine {
 			    struct rt_text *line);
 };
 
-#define RT_EACH_FAILURE(failure, engine) \
-	for (struct rt_failure *failure = (engine)->failures; (failure); (failure) = (failure)->next)
+#define RT_EACH_FAILURE(failure, engine)                                 \
+	for (struct rt_failure *failure = (engine)->failures; (failure); \
+	     (failure) = (failure)->next)
 
 void rt_engine_feed(struct rt_engine *engine, const struct rt_event *event);
 void rt_engine_release(struct rt_engine *engine);

@@ -44,8 +44,10 @@ static bool is_retry(const struct rt_event *failed, const struct rt_event *event
 		return false;
 	switch (layout) {
 	case RT_LAYOUT_reg_mr:
-		/* Not just any later registration: a small one can work where a large one failed. */
-		return same_site(&failed->site, &event->site) || failed->reg_mr.iova == event->reg_mr.iova;
+		/* Not just any later registration: a small one can work where a large one failed.
+		 */
+		return same_site(&failed->site, &event->site) ||
+		       failed->reg_mr.iova == event->reg_mr.iova;
 	case RT_LAYOUT_create_qp:
 	case RT_LAYOUT_create_cq:
 	case RT_LAYOUT_create_srq:
@@ -59,8 +61,8 @@ static bool is_retry(const struct rt_event *failed, const struct rt_event *event
 		       event->cm_event.event == RDMA_CM_EVENT_ESTABLISHED;
 	default:
 		return event->type == failed->type &&
-		       (event->subject == failed->subject || same_site(&failed->site, &event->site) ||
-			soon_after(failed, event));
+		       (event->subject == failed->subject ||
+			same_site(&failed->site, &event->site) || soon_after(failed, event));
 	}
 }
 
@@ -116,13 +118,18 @@ static const char *excuse_in(const struct rt_failure *failure, const struct rt_e
 	case RT_EXCUSE_RETRY:
 		return is_retry(&failure->event, event) ? "a later try worked" : NULL;
 	case RT_EXCUSE_CARRIED_ON:
-		return is_new_work(event) || is_retry(&failure->event, event) ? "the program went on without it" : NULL;
+		return is_new_work(event) || is_retry(&failure->event, event)
+			       ? "the program went on without it"
+			       : NULL;
 	case RT_EXCUSE_CONNECTED:
-		return is_established(event) && connects_after_all(failure, &event->cm_event) ?
-			       "a later try connected" : NULL;
+		return is_established(event) && connects_after_all(failure, &event->cm_event)
+			       ? "a later try connected"
+			       : NULL;
 	case RT_EXCUSE_OTHER_CONNECTION:
-		return is_established(event) && rt_address_equal(&event->cm_event.dst.addr, &failure->peer.addr) ?
-			       "another connection with that host was made" : NULL;
+		return is_established(event) && rt_address_equal(&event->cm_event.dst.addr,
+								 &failure->peer.addr)
+			       ? "another connection with that host was made"
+			       : NULL;
 	case RT_EXCUSE_POSTED:
 		return queue_moved_on(failure, event) ? "the queue took later requests" : NULL;
 	case RT_EXCUSE_PROGRESS:
@@ -183,7 +190,8 @@ static bool ends_a_search(const struct rt_process *process, const struct rt_even
 	return last && !rt_alive(last) && same_site(&last->created.site, &failed->site);
 }
 
-/* When two ranks connect to each other at once, one accepts and then has its own request refused. */
+/* When two ranks connect to each other at once, one accepts and then has its own request refused.
+ */
 static bool accepted_from(const struct rt_process *process, const struct rt_address *peer)
 {
 	RT_EACH_NEWEST(const struct rt_id, id, process, RT_KIND_ID)
@@ -201,6 +209,7 @@ void rt_excuse_by_history(struct rt_failure *failure)
 		return;
 	if (ends_a_search(process, &failure->event))
 		excuse(failure, "the program is searching for the largest size that works");
-	else if (failure->excuse == RT_EXCUSE_OTHER_CONNECTION && accepted_from(process, &failure->peer))
+	else if (failure->excuse == RT_EXCUSE_OTHER_CONNECTION &&
+		 accepted_from(process, &failure->peer))
 		excuse(failure, "another connection with that host was made");
 }

@@ -11,8 +11,8 @@ static void find_objects(struct rt_failure *failure, const struct rt_qp *qp)
 {
 	const struct rt_process *process = &failure->engine->process;
 	const struct rt_event *event = &failure->event;
-	uint64_t handle = event->type == RT_EV_ibv_get_async_event ? event->async_event.element :
-								     event->subject;
+	uint64_t handle = event->type == RT_EV_ibv_get_async_event ? event->async_event.element
+								   : event->subject;
 	const struct rt_id *id = qp ? NULL : rt_find(process, RT_KIND_ID, handle);
 
 	if (!qp)
@@ -95,7 +95,8 @@ static void link_consequences(struct rt_failure *failure)
 		struct rt_failure *earlier = engine->unexcused.item[i];
 
 		/* The wait ended in this error. */
-		if (earlier->qp == failure->qp && earlier->finding.id == RT_CAUSE_HANG_NO_PROGRESS &&
+		if (earlier->qp == failure->qp &&
+		    earlier->finding.id == RT_CAUSE_HANG_NO_PROGRESS &&
 		    failure->event.type == RT_EV_completion_error)
 			earlier->root = failure;
 	}
@@ -137,7 +138,8 @@ struct rt_failure *rt_first_error_on(const struct rt_engine *engine, uint64_t qp
 		return NULL;
 	RT_EACH_FAILURE(failure, engine)
 		if (failure->qp == qp && failure->finding.severity == RT_ERROR && !failure->root &&
-		    (failure->excuse == RT_EXCUSE_NONE || failure->event.type == RT_EV_rdma_get_cm_event))
+		    (failure->excuse == RT_EXCUSE_NONE ||
+		     failure->event.type == RT_EV_rdma_get_cm_event))
 			return failure;
 	return NULL;
 }
@@ -159,7 +161,9 @@ int rt_failure_errno(const struct rt_failure *failure)
 	if (event->error || event->type != RT_EV_rdma_get_cm_event)
 		return event->error;
 	/* -1 is librdmacm's own "a follow-up call failed", not EPERM. */
-	return event->cm_event.status < -1 && event->cm_event.status > -4096 ? -event->cm_event.status : 0;
+	return event->cm_event.status < -1 && event->cm_event.status > -4096
+		       ? -event->cm_event.status
+		       : 0;
 }
 
 void rt_locate(struct rt_failure *failure, const char *verb, const struct rt_site *site)

@@ -12,7 +12,8 @@ const struct rt_cause_info rt_causes[RT_CAUSE_COUNT] = {
 };
 
 /* The old text is freed last, so it can be one of the arguments. */
-__attribute__((format(printf, 2, 0))) static void replace(char **text, const char *format, va_list args)
+__attribute__((format(printf, 2, 0))) static void replace(char **text, const char *format,
+							  va_list args)
 {
 	char *old = *text;
 

@@ -38,7 +38,9 @@ void rt_free_lines(rt_lines *lines);
 char *rt_join_lines(const rt_lines *lines, const char *separator);
 
 /* Names the cause, dropping whatever an earlier conclusion said. */
-RT_PRINTF(4) void rt_conclude(struct rt_finding *finding, enum rt_cause id, enum rt_confidence confidence, const char *format, ...);
+RT_PRINTF(4)
+void rt_conclude(struct rt_finding *finding, enum rt_cause id, enum rt_confidence confidence,
+		 const char *format, ...);
 #define rt_evidence(finding, ...) rt_add_line(&(finding)->evidence, __VA_ARGS__)
 #define rt_fix(finding, ...) rt_set_text(&(finding)->fix, __VA_ARGS__)
 void rt_alternative(struct rt_finding *finding, enum rt_cause id);

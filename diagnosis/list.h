@@ -15,7 +15,7 @@
 bool rt_list_reserve(void *items, size_t count, size_t size);
 
 /* Evaluates to false, and does not evaluate the value, when out of memory. */
-#define RT_APPEND(list, ...)                                                      \
+#define RT_APPEND(list, ...)                                                                \
 	(rt_list_reserve(&(list).item, (list).count, sizeof(__typeof__((list).item[0]))) && \
 	 ((list).item[(list).count] = (__VA_ARGS__), ++(list).count))
 

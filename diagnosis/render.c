@@ -30,8 +30,8 @@ char *rt_render(const struct rt_finding *finding, const char *prefix, bool colou
 	rt_lines lines = { 0 };
 	char label[32], *body, *text = NULL;
 
-	snprintf(label, sizeof(label), "cause (%s):",
-		 rt_constant_name(rt_confidence_names, finding->confidence));
+	snprintf(label, sizeof(label),
+		 "cause (%s):", rt_constant_name(rt_confidence_names, finding->confidence));
 	rt_add_line(&lines, "%s [%s]", finding->summary ?: "", rt_causes[finding->id].id);
 	add_part(&lines, "where:", &finding->where, 1);
 	add_part(&lines, label, &finding->cause, 1);
@@ -44,7 +44,8 @@ char *rt_render(const struct rt_finding *finding, const char *prefix, bool colou
 
 	body = rt_join_lines(&lines, "\n");
 	if (body)
-		rt_set_text(&text, "%s%s%s:%s %s\n", prefix, colour ? colours[finding->severity] : "",
+		rt_set_text(&text, "%s%s%s:%s %s\n", prefix,
+			    colour ? colours[finding->severity] : "",
 			    rt_constant_name(rt_severity_names, finding->severity),
 			    colour ? "\033[0m" : "", body);
 	free(body);

@@ -28,13 +28,16 @@ static void describe_cm_event(struct rt_failure *failure)
 {
 	const struct rt_ev_cm_event *event = &failure->event.cm_event;
 	const struct rt_id *id = rt_failed_id(failure);
-	struct rt_text summary = rt_format("%s arrived with status %d",
-					   rt_named(rt_cm_event_names, event->event).text, event->status);
+	struct rt_text summary =
+		rt_format("%s arrived with status %d",
+			  rt_named(rt_cm_event_names, event->event).text, event->status);
 
 	if (rt_failure_errno(failure))
-		rt_extend(&summary, " (%s)", rt_named(rt_error_names, rt_failure_errno(failure)).text);
+		rt_extend(&summary, " (%s)",
+			  rt_named(rt_error_names, rt_failure_errno(failure)).text);
 	else if (event->reject_reason)
-		rt_extend(&summary, " (%s)", rt_named(rt_reject_reason_names, event->reject_reason).text);
+		rt_extend(&summary, " (%s)",
+			  rt_named(rt_reject_reason_names, event->reject_reason).text);
 	rt_set_text(&failure->finding.summary, "%s", summary.text);
 	if (id && rt_happened(&id->asked))
 		rt_locate(failure, id->passive ? "accepted" : "connected", &id->asked.site);
@@ -50,7 +53,8 @@ static void describe_snapshot(struct rt_failure *failure)
 	const struct rt_qp *qp = rt_failed_qp(failure);
 
 	if (snapshot->reason == RT_SNAPSHOT_FIRST_POST)
-		rt_set_text(&failure->finding.summary, "%s was posted beyond the connection's read depth", operation);
+		rt_set_text(&failure->finding.summary,
+			    "%s was posted beyond the connection's read depth", operation);
 	else if (snapshot->waited_ms)
 		rt_set_text(&failure->finding.summary, "%s has not completed for %s", operation,
 			    rt_seconds((int64_t)(snapshot->waited_ms * RT_NS_PER_MS)).text);
@@ -68,7 +72,8 @@ void rt_describe_symptom(struct rt_failure *failure)
 	char **summary = &failure->finding.summary;
 
 	if (event->error == RT_ERROR_UNKNOWN)
-		rt_set_text(summary, "%s failed, returning %" PRId64, rt_event_name(event->type), event->ret);
+		rt_set_text(summary, "%s failed, returning %" PRId64, rt_event_name(event->type),
+			    event->ret);
 	else if (event->error)
 		rt_set_text(summary, "%s failed with %s", rt_event_name(event->type),
 			    rt_named(rt_error_names, event->error).text);

@@ -107,10 +107,11 @@ struct rt_text rt_site_text(const struct rt_engine *engine, const struct rt_site
 	if (engine->source_line && engine->source_line(&engine->process, site, &line))
 		return line;
 	if (!binary)
-		return site->caller ? rt_format("%#" PRIx64, site->caller) :
-				      rt_format("an unknown place");
+		return site->caller ? rt_format("%#" PRIx64, site->caller)
+				    : rt_format("an unknown place");
 	/* One less than the return address is inside the call, which is what addr2line wants. */
-	return rt_format("%s+%#" PRIx64, basename(binary->path), site->caller - 1 - binary->map.base);
+	return rt_format("%s+%#" PRIx64, basename(binary->path),
+			 site->caller - 1 - binary->map.base);
 }
 
 struct rt_text rt_who(const struct rt_process *process)
@@ -118,20 +119,22 @@ struct rt_text rt_who(const struct rt_process *process)
 	const char *host = process->start.host.text[0] ? process->start.host.text : "unknown";
 
 	if (process->start.rank >= 0)
-		return rt_format("rank %d (host %s, pid %u)", process->start.rank, host, process->pid);
+		return rt_format("rank %d (host %s, pid %u)", process->start.rank, host,
+				 process->pid);
 	return rt_format("pid %u on host %s", process->pid, host);
 }
 
 struct rt_text rt_request_text(const struct rt_engine *engine, const struct rt_request *request)
 {
 	const struct rt_ev_request *wr = &request->wr;
-	struct rt_text out =
-		rt_format("%s of %s", rt_operation(wr->opcode), rt_counted(wr->length, "byte").text);
+	struct rt_text out = rt_format("%s of %s", rt_operation(wr->opcode),
+				       rt_counted(wr->length, "byte").text);
 	bool unsignaled = wr->queue == RT_QUEUE_SEND && !(wr->send_flags & IBV_SEND_SIGNALED);
 
 	if (rt_remote_access_needed(wr))
 		rt_extend(&out, " %s 0x%" PRIx64 " with rkey 0x%x",
-			  wr->opcode == IBV_WR_RDMA_READ ? "from" : "to", wr->remote_addr, wr->rkey);
+			  wr->opcode == IBV_WR_RDMA_READ ? "from" : "to", wr->remote_addr,
+			  wr->rkey);
 	rt_extend(&out, " (%s, wr_id %" PRIu64 "%s), posted at %s",
 		  rt_named(rt_wr_opcode_names, wr->opcode).text, wr->wr_id,
 		  unsignaled ? ", unsignaled" : "", rt_site_text(engine, &request->site).text);

@@ -1,4 +1,5 @@
-/* How findings spell values. The results are temporaries, to be used as in printf(..., x().text). */
+/* How findings spell values. The results are temporaries, to be used as in printf(..., x().text).
+ */
 #ifndef RT_WORDS_H
 #define RT_WORDS_H
 

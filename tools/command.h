@@ -16,6 +16,10 @@ struct rt_command {
 };
 
 extern const struct rt_command rt_record_command, rt_report_command;
+extern const struct rt_command rt_show_command __attribute__((weak)),
+	rt_stats_command __attribute__((weak)), rt_export_command __attribute__((weak)),
+	rt_recover_command __attribute__((weak)), rt_explain_command __attribute__((weak)),
+	rt_doctor_command __attribute__((weak));
 
 /* One line on stderr. */
 RT_PRINTF(1) void rt_message(const char *format, ...);

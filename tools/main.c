@@ -5,7 +5,10 @@
 #include "diagnosis/render.h"
 #include "tools/command.h"
 
-static const struct rt_command *const commands[] = { &rt_record_command, &rt_report_command };
+static const struct rt_command *const commands[] = { &rt_record_command,  &rt_report_command,
+						     &rt_show_command,	  &rt_stats_command,
+						     &rt_export_command,  &rt_recover_command,
+						     &rt_explain_command, &rt_doctor_command };
 static const struct rt_command *current;
 
 void rt_message(const char *format, ...)
@@ -27,7 +30,8 @@ void rt_usage_error(const char *format, ...)
 	va_start(args, format);
 	text = g_strdup_vprintf(format, args);
 	va_end(args);
-	rt_message("%s. See `rdmatrace %s%s--help`.", text, current ? current->name : "", current ? " " : "");
+	rt_message("%s. See `rdmatrace %s%s--help`.", text, current ? current->name : "",
+		   current ? " " : "");
 	exit(RT_EXIT_TROUBLE);
 }
 
@@ -60,11 +64,15 @@ char *rt_library_folder(void)
 
 static void print_help(FILE *out)
 {
-	fputs("usage: rdmatrace COMMAND [ARGUMENT...]\n\nNames the cause of failures in RDMA programs.\n\n", out);
+	fputs("usage: rdmatrace COMMAND [ARGUMENT...]\n\nNames the cause of failures in RDMA "
+	      "programs.\n\n",
+	      out);
 	for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)
-		fprintf(out, "  %-8s %s\n", commands[i]->name, commands[i]->purpose);
+		if (commands[i])
+			fprintf(out, "  %-8s %s\n", commands[i]->name, commands[i]->purpose);
 	fputs("\nEach command takes --help. For live diagnosis alone, no command is needed:\n"
-	      "  LD_PRELOAD=librdmatrace.so ./app\n", out);
+	      "  LD_PRELOAD=librdmatrace.so ./app\n",
+	      out);
 }
 
 static int dispatch(int argc, char **argv)
@@ -82,7 +90,7 @@ static int dispatch(int argc, char **argv)
 		return 0;
 	}
 	for (size_t i = 0; i < G_N_ELEMENTS(commands); i++) {
-		if (!strcmp(argv[1], commands[i]->name)) {
+		if (commands[i] && !strcmp(argv[1], commands[i]->name)) {
 			current = commands[i];
 			return current->run(argc - 1, argv + 1);
 		}

@@ -46,9 +46,9 @@ struct rt_site {
 #define RT_RESULT()
 #define RT_SITE()
 #define RT_SEQ()
-#define RT_LAYOUT(name, ...) \
-	struct rt_ev_##name {   \
-		__VA_ARGS__  \
+#define RT_LAYOUT(name, ...)  \
+	struct rt_ev_##name { \
+		__VA_ARGS__   \
 	};
 #define RT_EVENT(name, layout)
 #include "tracepoints/events/all.def"
@@ -82,10 +82,10 @@ struct rt_event {
 
 	/* Calls only. */
 	int64_t ret;
-	int32_t error;	    /* 0, or why the call failed, whatever its return convention */
-	uint32_t depth;	    /* above 0 for a call that another traced call made */
-	uint64_t begin_seq; /* the last seq before the call began */
-	uint64_t duration;  /* ns */
+	int32_t error;	     /* 0, or why the call failed, whatever its return convention */
+	uint32_t depth;	     /* above 0 for a call that another traced call made */
+	uint64_t begin_seq;  /* the last seq before the call began */
+	uint64_t duration;   /* ns */
 	struct rt_site site; /* of the outermost call */
 
 	union {

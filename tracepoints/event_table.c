@@ -2,14 +2,21 @@
 
 #include <string.h>
 
+// clang-format off
 #define HEADER(name, kind) { #name, kind, offsetof(struct rt_event, name), NULL }
+// clang-format on
 
 const struct rt_field rt_header_fields[] = {
-	HEADER(process, RT_FIELD_HEX64), HEADER(run, RT_FIELD_HEX64),
-	HEADER(pid, RT_FIELD_U32), HEADER(tid, RT_FIELD_U32),
-	HEADER(seq, RT_FIELD_U64), HEADER(ret, RT_FIELD_S64),
-	HEADER(error, RT_FIELD_S32), HEADER(depth, RT_FIELD_U32),
-	HEADER(begin_seq, RT_FIELD_U64), HEADER(duration, RT_FIELD_U64),
+	HEADER(process, RT_FIELD_HEX64),
+	HEADER(run, RT_FIELD_HEX64),
+	HEADER(pid, RT_FIELD_U32),
+	HEADER(tid, RT_FIELD_U32),
+	HEADER(seq, RT_FIELD_U64),
+	HEADER(ret, RT_FIELD_S64),
+	HEADER(error, RT_FIELD_S32),
+	HEADER(depth, RT_FIELD_U32),
+	HEADER(begin_seq, RT_FIELD_U64),
+	HEADER(duration, RT_FIELD_U64),
 	{ "caller", RT_FIELD_HEX64, offsetof(struct rt_event, site.caller), NULL },
 	{ 0 },
 };
@@ -34,7 +41,7 @@ const struct rt_field rt_header_fields[] = {
 #define RT_LAYOUT(name, ...)                                                  \
 	static const struct rt_field *fields_of_##name(void)                  \
 	{                                                                     \
-		typedef struct rt_ev_##name payload;                             \
+		typedef struct rt_ev_##name payload;                          \
 		static const struct rt_field fields[] = { __VA_ARGS__{ 0 } }; \
 		return fields;                                                \
 	}

@@ -23,8 +23,9 @@ int rt_launcher_rank(void)
 {
 	/* Innermost launcher first: torchrun under srun sets both RANK and SLURM_PROCID. */
 	static const char *const names[] = {
-		"RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "MV2_COMM_WORLD_RANK",
-		"PALS_RANKID", "FLUX_TASK_RANK", "SLURM_PROCID", NULL
+		"RANK",		  "OMPI_COMM_WORLD_RANK", "PMIX_RANK",
+		"PMI_RANK",	  "MV2_COMM_WORLD_RANK",  "PALS_RANKID",
+		"FLUX_TASK_RANK", "SLURM_PROCID",	  NULL
 	};
 	const char *text = first_set(names);
 	char *end;
@@ -35,10 +36,10 @@ int rt_launcher_rank(void)
 
 const char *rt_launcher_job_id(void)
 {
-	static const char *const names[] = {
-		"PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid", "TORCHELASTIC_RUN_ID", "SLURM_JOB_ID",
-		"PBS_JOBID", "LSB_JOBID", "FLUX_JOB_ID", NULL
-	};
+	static const char *const names[] = { "PMIX_NAMESPACE",	    "OMPI_MCA_ess_base_jobid",
+					     "TORCHELASTIC_RUN_ID", "SLURM_JOB_ID",
+					     "PBS_JOBID",	    "LSB_JOBID",
+					     "FLUX_JOB_ID",	    NULL };
 
 	return first_set(names);
 }

@@ -11,9 +11,11 @@ struct rt_job {
 	size_t consequences;
 };
 
-#define RT_EACH_PROCESS(engine, job)                                                         \
-	for (struct rt_engine * *at_ = (job)->engines.item, *engine;                         \
-	     (job)->engines.count && at_ < (job)->engines.item + (job)->engines.count && ((engine) = *at_); at_++)
+#define RT_EACH_PROCESS(engine, job)                                                     \
+	for (struct rt_engine **at_ = (job)->engines.item, *engine;                      \
+	     (job)->engines.count && at_ < (job)->engines.item + (job)->engines.count && \
+	     ((engine) = *at_);                                                          \
+	     at_++)
 
 /* The other end of a connection. */
 struct rt_peer {

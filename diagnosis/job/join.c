@@ -10,12 +10,15 @@
 
 bool rt_same_kernel(const struct rt_process *a, const struct rt_process *b)
 {
-	return a == b || (a->start.boot_id.text[0] && !strcmp(a->start.boot_id.text, b->start.boot_id.text));
+	return a == b ||
+	       (a->start.boot_id.text[0] && !strcmp(a->start.boot_id.text, b->start.boot_id.text));
 }
 
 static int64_t drift(const struct rt_peer *peer, int64_t our_time)
 {
-	return peer->min_offset == peer->max_offset ? 0 : llabs(our_time - peer->measured) / DRIFT_DIVISOR;
+	return peer->min_offset == peer->max_offset
+		       ? 0
+		       : llabs(our_time - peer->measured) / DRIFT_DIVISOR;
 }
 
 bool rt_peer_before(const struct rt_peer *peer, int64_t peer_time, int64_t our_time)
@@ -29,15 +32,19 @@ bool rt_peer_after(const struct rt_peer *peer, int64_t peer_time, int64_t our_ti
 }
 
 /* Our event caused theirs, so their clock can be ahead by no more than the gap between the two. */
-static void we_caused(struct rt_peer *peer, const struct rt_stamp *ours, const struct rt_stamp *theirs)
+static void we_caused(struct rt_peer *peer, const struct rt_stamp *ours,
+		      const struct rt_stamp *theirs)
 {
-	if (rt_happened(ours) && rt_happened(theirs) && theirs->time - ours->began < peer->max_offset)
+	if (rt_happened(ours) && rt_happened(theirs) &&
+	    theirs->time - ours->began < peer->max_offset)
 		peer->max_offset = theirs->time - ours->began;
 }
 
-static void they_caused(struct rt_peer *peer, const struct rt_stamp *theirs, const struct rt_stamp *ours)
+static void they_caused(struct rt_peer *peer, const struct rt_stamp *theirs,
+			const struct rt_stamp *ours)
 {
-	if (rt_happened(ours) && rt_happened(theirs) && theirs->began - ours->time > peer->min_offset)
+	if (rt_happened(ours) && rt_happened(theirs) &&
+	    theirs->began - ours->time > peer->min_offset)
 		peer->min_offset = theirs->began - ours->time;
 }
 
@@ -58,7 +65,8 @@ static void bound_by_handshake(struct rt_peer *peer, const struct rt_qp *qp, con
 }
 
 /* True if the address that `from` sends to is one of the port that `to` is on. */
-static bool addresses(const struct rt_qp *from, const struct rt_process *process, const struct rt_qp *to)
+static bool addresses(const struct rt_qp *from, const struct rt_process *process,
+		      const struct rt_qp *to)
 {
 	const char *device = rt_device_of(process, &to->object)->name.text;
 	const struct rt_host *host = &process->host;
@@ -79,8 +87,9 @@ static bool qps_pair(const struct rt_process *ours, const struct rt_qp *qp,
 		     const struct rt_process *theirs, const struct rt_qp *other)
 {
 	return qp->attr.attr_mask & other->attr.attr_mask & IBV_QP_DEST_QPN &&
-	       qp->attr.dest_qp_num == other->made.qp_num && other->attr.dest_qp_num == qp->made.qp_num &&
-	       addresses(qp, theirs, other) && addresses(other, ours, qp);
+	       qp->attr.dest_qp_num == other->made.qp_num &&
+	       other->attr.dest_qp_num == qp->made.qp_num && addresses(qp, theirs, other) &&
+	       addresses(other, ours, qp);
 }
 
 static bool ids_pair(const struct rt_id *id, const struct rt_id *other)
@@ -88,7 +97,8 @@ static bool ids_pair(const struct rt_id *id, const struct rt_id *other)
 	const struct rt_id *active = id->passive ? other : id, *passive = id->passive ? id : other;
 
 	return id->passive != other->passive && rt_happened(&active->asked) &&
-	       rt_endpoint_equal(&active->src, &passive->dst) && rt_endpoint_equal(&active->dst, &passive->src);
+	       rt_endpoint_equal(&active->src, &passive->dst) &&
+	       rt_endpoint_equal(&active->dst, &passive->src);
 }
 
 struct search {
@@ -100,19 +110,22 @@ struct search {
 	int64_t best_distance;
 };
 
-static int64_t wall_time(const struct rt_process *process, const struct rt_qp *qp, const struct rt_id *id)
+static int64_t wall_time(const struct rt_process *process, const struct rt_qp *qp,
+			 const struct rt_id *id)
 {
 	if (qp && rt_happened(&qp->ready_to_receive))
 		return process->wall_offset + qp->ready_to_receive.time;
 	return process->wall_offset + (id ? id->object.created.time : 0);
 }
 
-/* Numbers and ports are reused, so several can fit: prefer matching PSNs, then the nearest in time. */
+/* Numbers and ports are reused, so several can fit: prefer matching PSNs, then the nearest in time.
+ */
 static void consider(struct search *search, struct rt_peer peer)
 {
 	const struct rt_process *theirs = &peer.engine->process;
 	const struct rt_qp *qp = search->qp;
-	int64_t distance = llabs(wall_time(theirs, peer.qp, peer.id) - wall_time(search->process, qp, search->id));
+	int64_t distance = llabs(wall_time(theirs, peer.qp, peer.id) -
+				 wall_time(search->process, qp, search->id));
 	int score = 1 + (theirs->run == search->process->run);
 
 	peer.min_offset = -UNBOUNDED;
@@ -154,13 +167,19 @@ struct rt_peer rt_find_peer(const struct rt_job *job, const struct rt_engine *en
 		if (by_qp) {
 			RT_EACH_OBJECT(const struct rt_qp, candidate, theirs, RT_KIND_QP)
 				if (qps_pair(search.process, qp, theirs, candidate))
-					consider(&search, (struct rt_peer){ .engine = other, .qp = candidate,
-									    .id = rt_by_serial(theirs, candidate->id) });
+					consider(&search, (struct rt_peer){
+								  .engine = other,
+								  .qp = candidate,
+								  .id = rt_by_serial(
+									  theirs, candidate->id) });
 		} else if (id) {
 			RT_EACH_OBJECT(const struct rt_id, candidate, theirs, RT_KIND_ID)
 				if (ids_pair(id, candidate))
-					consider(&search, (struct rt_peer){ .engine = other, .id = candidate,
-									    .qp = rt_by_serial(theirs, candidate->qp) });
+					consider(&search, (struct rt_peer){
+								  .engine = other,
+								  .id = candidate,
+								  .qp = rt_by_serial(
+									  theirs, candidate->qp) });
 		}
 	}
 	return search.best;

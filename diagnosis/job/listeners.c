@@ -33,7 +33,8 @@ static enum fit fit_of(const struct rt_id *listener, const struct rt_failure *fa
 		return FIT_OTHER_PORT;
 	if (client && listener->ps != client->ps)
 		return FIT_OTHER_SPACE;
-	if (!rt_address_is_wildcard(&listener->src.addr) && !rt_address_equal(&listener->src.addr, &failure->peer.addr))
+	if (!rt_address_is_wildcard(&listener->src.addr) &&
+	    !rt_address_equal(&listener->src.addr, &failure->peer.addr))
 		return FIT_OTHER_ADDRESS;
 	/* 0.0.0.0 stands for every IPv4 address, and no others. */
 	if (rt_address_is_ipv4(&listener->src.addr) && !rt_address_is_ipv4(&failure->peer.addr))
@@ -41,7 +42,8 @@ static enum fit fit_of(const struct rt_id *listener, const struct rt_failure *fa
 	return FIT_OTHER_TIME;
 }
 
-static struct listener measure(const struct rt_engine *engine, const struct rt_id *id, const struct rt_failure *failure)
+static struct listener measure(const struct rt_engine *engine, const struct rt_id *id,
+			       const struct rt_failure *failure)
 {
 	const struct rt_process *ours = &failure->engine->process, *theirs = &engine->process;
 	int64_t shift = rt_same_kernel(ours, theirs) ? 0 : theirs->wall_offset - ours->wall_offset;
@@ -62,23 +64,32 @@ static void state_time(struct rt_failure *failure, const struct listener *listen
 	const char *caveat = one_clock ? "" : ", by the two hosts' clocks";
 
 	if (listener->stopped < 0) {
-		rt_evidence(finding, "%s, but had stopped listening %s before the request%s.", who, rt_seconds(-listener->stopped).text, caveat);
-		rt_set_text(&finding->cause, "%s The server had already stopped listening.", finding->cause ?: "");
+		rt_evidence(finding, "%s, but had stopped listening %s before the request%s.", who,
+			    rt_seconds(-listener->stopped).text, caveat);
+		rt_set_text(&finding->cause, "%s The server had already stopped listening.",
+			    finding->cause ?: "");
 		return;
 	}
 	if (listener->started > 0)
-		rt_evidence(finding, "%s, too late: %s after the rejection%s.", who, rt_seconds(listener->started).text, caveat);
+		rt_evidence(finding, "%s, too late: %s after the rejection%s.", who,
+			    rt_seconds(listener->started).text, caveat);
 	else
-		rt_evidence(finding, "%s. The rejection shows that this was too late, though the clocks put it %s earlier.", who, rt_seconds(-listener->started).text);
-	rt_set_text(&finding->cause, "%s The server began to listen too late.", finding->cause ?: "");
+		rt_evidence(finding,
+			    "%s. The rejection shows that this was too late, though the clocks put "
+			    "it %s earlier.",
+			    who, rt_seconds(-listener->started).text);
+	rt_set_text(&finding->cause, "%s The server began to listen too late.",
+		    finding->cause ?: "");
 }
 
 static void state_listener(struct rt_failure *failure, const struct listener *listener)
 {
 	const struct rt_id *id = listener->id;
 	struct rt_finding *finding = &failure->finding;
-	struct rt_text who = rt_format("%s listened on %s, at %s", rt_who(&listener->engine->process).text,
-				       rt_endpoint(&id->src).text, rt_site_text(listener->engine, &id->listening.site).text);
+	struct rt_text who =
+		rt_format("%s listened on %s, at %s", rt_who(&listener->engine->process).text,
+			  rt_endpoint(&id->src).text,
+			  rt_site_text(listener->engine, &id->listening.site).text);
 
 	if (listener->fit == FIT_OTHER_TIME) {
 		state_time(failure, listener, who.text);
@@ -86,18 +97,22 @@ static void state_listener(struct rt_failure *failure, const struct listener *li
 	}
 	rt_evidence(finding, "%s.", who.text);
 	if (listener->fit == FIT_OTHER_PORT)
-		rt_set_text(&finding->cause, "%s The server listened on another port, %u.", finding->cause ?: "", id->src.port);
+		rt_set_text(&finding->cause, "%s The server listened on another port, %u.",
+			    finding->cause ?: "", id->src.port);
 	else if (listener->fit == FIT_OTHER_ADDRESS)
-		rt_set_text(&finding->cause, "%s The server listened on another address, %s.", finding->cause ?: "", id->src.addr.text);
+		rt_set_text(&finding->cause, "%s The server listened on another address, %s.",
+			    finding->cause ?: "", id->src.addr.text);
 	else
-		rt_set_text(&finding->cause, "%s The server listened in another port space, %s.", finding->cause ?: "",
-			    rt_named(rt_port_space_names, id->ps).text);
+		rt_set_text(&finding->cause, "%s The server listened in another port space, %s.",
+			    finding->cause ?: "", rt_named(rt_port_space_names, id->ps).text);
 }
 
 /* One that was there at the time says more than one from an earlier or later run. */
 static int64_t distance(const struct listener *listener)
 {
-	return listener->started > 0 ? listener->started : listener->stopped < 0 ? -listener->stopped : 0;
+	return listener->started > 0   ? listener->started
+	       : listener->stopped < 0 ? -listener->stopped
+				       : 0;
 }
 
 static bool is_better(const struct listener *next, const struct listener *best)
@@ -130,5 +145,6 @@ void rt_add_listeners(const struct rt_job *job, struct rt_failure *failure)
 	if (best.id)
 		state_listener(failure, &best);
 	else if (silent)
-		rt_evidence(&failure->finding, "no rdma_listen was recorded on host %s.", silent->process.start.host.text);
+		rt_evidence(&failure->finding, "no rdma_listen was recorded on host %s.",
+			    silent->process.start.host.text);
 }

@@ -92,7 +92,8 @@ static bool recorded_past(const struct access *access)
 	const struct rt_qp *qp = access->peer->qp;
 
 	return access->theirs->exited || access->theirs->signal || rt_happened(&qp->closed) ||
-	       rt_happened(&qp->broken) || rt_peer_after(access->peer, access->theirs->last_time, access->seen_at);
+	       rt_happened(&qp->broken) ||
+	       rt_peer_after(access->peer, access->theirs->last_time, access->seen_at);
 }
 
 static struct verdict check_missing_key(const struct access *access)
@@ -108,7 +109,9 @@ static struct verdict check_missing_key(const struct access *access)
 	if (elsewhere && covers(elsewhere, wr->remote_addr, 1))
 		return (struct verdict){ .cause = RT_CAUSE_REMOTE_PD_MISMATCH, .mr = elsewhere };
 	if (!recorded_past(access))
-		return (struct verdict){ .cause = RT_CAUSE_RKEY_UNKNOWN, .doubtful = true, .unknown = !access->refused };
+		return (struct verdict){ .cause = RT_CAUSE_RKEY_UNKNOWN,
+					 .doubtful = true,
+					 .unknown = !access->refused };
 	return (struct verdict){ .cause = RT_CAUSE_RKEY_UNKNOWN };
 }
 
@@ -137,7 +140,9 @@ static struct verdict check_request(const struct access *access)
 		return verdict;
 	}
 	if (gone)
-		return (struct verdict){ .cause = RT_CAUSE_REMOTE_DEREGISTERED, .mr = gone, .unknown = !all_keys_seen(access) };
+		return (struct verdict){ .cause = RT_CAUSE_REMOTE_DEREGISTERED,
+					 .mr = gone,
+					 .unknown = !all_keys_seen(access) };
 	return check_missing_key(access);
 }
 
@@ -152,24 +157,27 @@ static struct verdict check_late_deregistration(const struct access *access)
 	    rt_peer_after(access->peer, mr->object.destroyed.began, access->seen_at))
 		return (struct verdict){ 0 };
 	verdict.cause = RT_CAUSE_REMOTE_DEREGISTERED;
-	verdict.doubtful |= !rt_peer_before(access->peer, mr->object.destroyed.time, access->seen_at) &&
-			    (mr->region.kind != RT_MR_MEMORY || mr->region.access & IBV_ACCESS_ON_DEMAND);
+	verdict.doubtful |=
+		!rt_peer_before(access->peer, mr->object.destroyed.time, access->seen_at) &&
+		(mr->region.kind != RT_MR_MEMORY || mr->region.access & IBV_ACCESS_ON_DEMAND);
 	if (access->by_status)
 		return verdict;
 
 	/* A lost connection has other causes too, and programs deregister when they lose one. */
 	broken = &access->peer->qp->broken;
-	if (rt_happened(broken) ? broken->seq < mr->object.destroyed.seq :
-				  !rt_peer_before(access->peer, mr->object.destroyed.time, access->seen_at))
+	if (rt_happened(broken)
+		    ? broken->seq < mr->object.destroyed.seq
+		    : !rt_peer_before(access->peer, mr->object.destroyed.time, access->seen_at))
 		return (struct verdict){ 0 };
 	verdict.doubtful |= broken->call != RT_EV_ibv_get_async_event;
 	return verdict;
 }
 
-static void state_region(struct rt_finding *finding, const struct access *access, const struct rt_mr *mr)
+static void state_region(struct rt_finding *finding, const struct access *access,
+			 const struct rt_mr *mr)
 {
-	rt_evidence(finding, "%s registered rkey 0x%x as %s.", rt_who(access->theirs).text, mr->region.rkey,
-		    rt_region_text(access->peer->engine, mr).text);
+	rt_evidence(finding, "%s registered rkey 0x%x as %s.", rt_who(access->theirs).text,
+		    mr->region.rkey, rt_region_text(access->peer->engine, mr).text);
 }
 
 static const char *mangling(const struct access *access, const struct rt_mr *mr)
@@ -177,34 +185,44 @@ static const char *mangling(const struct access *access, const struct rt_mr *mr)
 	uint64_t address = access->request->wr.remote_addr;
 
 	if (covers(mr, bswap_64(address), 1))
-		return "byte-swapped, the address is inside the region: one side converts it with htobe64 and the other does not";
+		return "byte-swapped, the address is inside the region: one side converts it with "
+		       "htobe64 and the other does not";
 	if (covers(mr, (mr->region.iova & ~(uint64_t)UINT32_MAX) | (uint32_t)address, 1))
 		return "the address has the right low 32 bits: it passed through a 32-bit type";
 	if (address < mr->region.length)
-		return "the address looks like an offset, but remote_addr must be the peer's virtual address";
+		return "the address looks like an offset, but remote_addr must be the peer's "
+		       "virtual address";
 	return NULL;
 }
 
-static void conclude_out_of_bounds(struct rt_finding *finding, const struct access *access, const struct rt_mr *mr)
+static void conclude_out_of_bounds(struct rt_finding *finding, const struct access *access,
+				   const struct rt_mr *mr)
 {
 	const struct rt_ev_request *wr = &access->request->wr;
 	uint64_t offset = wr->remote_addr - mr->region.iova;
 	bool starts_inside = covers(mr, wr->remote_addr, 1);
 
 	if (wr->remote_addr < mr->region.iova)
-		rt_conclude(finding, RT_CAUSE_REMOTE_OUT_OF_BOUNDS, RT_CONFIRMED, "the %s starts %s before the peer's memory region.",
+		rt_conclude(finding, RT_CAUSE_REMOTE_OUT_OF_BOUNDS, RT_CONFIRMED,
+			    "the %s starts %s before the peer's memory region.",
 			    rt_operation(wr->opcode), rt_counted(-offset, "byte").text);
 	else
-		rt_conclude(finding, RT_CAUSE_REMOTE_OUT_OF_BOUNDS, RT_CONFIRMED, "the %s ends %s past the peer's memory region.",
-			    rt_operation(wr->opcode), rt_counted(offset + access->length - mr->region.length, "byte").text);
+		rt_conclude(finding, RT_CAUSE_REMOTE_OUT_OF_BOUNDS, RT_CONFIRMED,
+			    "the %s ends %s past the peer's memory region.",
+			    rt_operation(wr->opcode),
+			    rt_counted(offset + access->length - mr->region.length, "byte").text);
 	if (starts_inside)
-		rt_fix(finding, "register the whole buffer, or access at most %s there.", rt_counted(mr->region.length - offset, "byte").text);
+		rt_fix(finding, "register the whole buffer, or access at most %s there.",
+		       rt_counted(mr->region.length - offset, "byte").text);
 	else
-		rt_fix(finding, "use an address from 0x%" PRIx64 " to 0x%" PRIx64 " with this key, and check how the address reaches this side.",
+		rt_fix(finding,
+		       "use an address from 0x%" PRIx64 " to 0x%" PRIx64
+		       " with this key, and check how the address reaches this side.",
 		       mr->region.iova, mr->region.iova + mr->region.length - 1);
 }
 
-static void conclude(struct rt_finding *finding, const struct access *access, struct verdict verdict)
+static void conclude(struct rt_finding *finding, const struct access *access,
+		     struct verdict verdict)
 {
 	const struct rt_ev_request *wr = &access->request->wr;
 	struct rt_text flag = rt_flags(rt_access_names, rt_remote_access_needed(wr));
@@ -214,51 +232,69 @@ static void conclude(struct rt_finding *finding, const struct access *access, st
 		conclude_out_of_bounds(finding, access, verdict.mr);
 		break;
 	case RT_CAUSE_REMOTE_MR_PERMISSION:
-		rt_conclude(finding, verdict.cause, RT_CONFIRMED, "the peer's memory region lacks %s.", flag.text);
+		rt_conclude(finding, verdict.cause, RT_CONFIRMED,
+			    "the peer's memory region lacks %s.", flag.text);
 		rt_fix(finding, "add %s%s where the peer registers it, at %s.", flag.text,
 		       wr->opcode == IBV_WR_RDMA_READ ? "" : " (with IBV_ACCESS_LOCAL_WRITE)",
 		       rt_site_text(access->peer->engine, &verdict.mr->object.created.site).text);
 		break;
 	case RT_CAUSE_REMOTE_PD_MISMATCH:
-		rt_conclude(finding, verdict.cause, RT_CONFIRMED, "the peer's memory region and its QP are in different protection domains.");
-		rt_fix(finding, "have the peer register the buffer in its QP's protection domain (qp->pd, or id->pd with rdma_cm).");
+		rt_conclude(
+			finding, verdict.cause, RT_CONFIRMED,
+			"the peer's memory region and its QP are in different protection domains.");
+		rt_fix(finding, "have the peer register the buffer in its QP's protection domain "
+				"(qp->pd, or id->pd with rdma_cm).");
 		break;
 	case RT_CAUSE_REMOTE_DEREGISTERED:
-		rt_conclude(finding, verdict.cause, RT_CONFIRMED, "the peer had already deregistered the memory region with rkey 0x%x.", wr->rkey);
-		rt_fix(finding, "keep the region registered until this side has said that its requests are complete, or send the new key.");
+		rt_conclude(finding, verdict.cause, RT_CONFIRMED,
+			    "the peer had already deregistered the memory region with rkey 0x%x.",
+			    wr->rkey);
+		rt_fix(finding, "keep the region registered until this side has said that its "
+				"requests are complete, or send the new key.");
 		break;
 	case RT_CAUSE_RKEY_BYTE_ORDER:
-		rt_conclude(finding, verdict.cause, RT_CONFIRMED, "rkey 0x%x is the peer's rkey 0x%x with its bytes swapped.", wr->rkey, verdict.mr->region.rkey);
-		rt_fix(finding, "convert the key on both sides (htonl when sending it, ntohl on receipt), or on neither.");
+		rt_conclude(finding, verdict.cause, RT_CONFIRMED,
+			    "rkey 0x%x is the peer's rkey 0x%x with its bytes swapped.", wr->rkey,
+			    verdict.mr->region.rkey);
+		rt_fix(finding, "convert the key on both sides (htonl when sending it, ntohl on "
+				"receipt), or on neither.");
 		break;
 	default:
-		rt_conclude(finding, verdict.cause, RT_CONFIRMED, "the peer never had a memory region with rkey 0x%x.", wr->rkey);
-		rt_fix(finding, "use the rkey of the peer's region, and check how it reaches this side: it is not a local key, and must arrive before it is used.");
+		rt_conclude(finding, verdict.cause, RT_CONFIRMED,
+			    "the peer never had a memory region with rkey 0x%x.", wr->rkey);
+		rt_fix(finding, "use the rkey of the peer's region, and check how it reaches this "
+				"side: it is not a local key, and must arrive before it is used.");
 	}
 }
 
-static void state_domain(struct rt_finding *finding, const struct access *access, const char *what, const struct rt_object *object)
+static void state_domain(struct rt_finding *finding, const struct access *access, const char *what,
+			 const struct rt_object *object)
 {
 	const struct rt_object *pd = rt_by_serial(access->theirs, object->owner);
 
 	if (pd)
-		rt_evidence(finding, "%s is in PD 0x%" PRIx64 " of %s, allocated at %s.", what, pd->handle,
-			    rt_device_of(access->theirs, pd)->name.text, rt_site_text(access->peer->engine, &pd->created.site).text);
+		rt_evidence(finding, "%s is in PD 0x%" PRIx64 " of %s, allocated at %s.", what,
+			    pd->handle, rt_device_of(access->theirs, pd)->name.text,
+			    rt_site_text(access->peer->engine, &pd->created.site).text);
 }
 
 static void state_covering_region(struct rt_finding *finding, const struct access *access)
 {
 	RT_EACH_NEWEST(const struct rt_mr, mr, access->theirs, RT_KIND_MR) {
-		if (covers(mr, access->request->wr.remote_addr, 1) && !gone_before_post(access, mr)) {
-			rt_evidence(finding, "the region that covers the address has rkey 0x%x.", mr->region.rkey);
+		if (covers(mr, access->request->wr.remote_addr, 1) &&
+		    !gone_before_post(access, mr)) {
+			rt_evidence(finding, "the region that covers the address has rkey 0x%x.",
+				    mr->region.rkey);
 			state_region(finding, access, mr);
 			return;
 		}
 	}
-	rt_evidence(finding, "no region of %s covers the address either.", rt_who(access->theirs).text);
+	rt_evidence(finding, "no region of %s covers the address either.",
+		    rt_who(access->theirs).text);
 }
 
-static void state_evidence(struct rt_finding *finding, const struct access *access, struct verdict verdict)
+static void state_evidence(struct rt_finding *finding, const struct access *access,
+			   struct verdict verdict)
 {
 	const struct rt_mr *mr = verdict.mr;
 
@@ -268,16 +304,21 @@ static void state_evidence(struct rt_finding *finding, const struct access *acce
 	}
 	state_region(finding, access, mr);
 	if (verdict.cause == RT_CAUSE_REMOTE_MR_PERMISSION)
-		rt_evidence(finding, "its access flags are %s.", rt_flags(rt_access_names, mr->region.access).text);
+		rt_evidence(finding, "its access flags are %s.",
+			    rt_flags(rt_access_names, mr->region.access).text);
 	if (verdict.cause == RT_CAUSE_REMOTE_DEREGISTERED)
-		rt_evidence(finding, "it went in %s at %s, %s after it was registered.", rt_call_name(mr->object.destroyed.call).text,
+		rt_evidence(finding, "it went in %s at %s, %s after it was registered.",
+			    rt_call_name(mr->object.destroyed.call).text,
 			    rt_site_text(access->peer->engine, &mr->object.destroyed.site).text,
 			    rt_seconds(mr->object.destroyed.time - mr->object.created.time).text);
 	if (verdict.cause == RT_CAUSE_REMOTE_PD_MISMATCH) {
 		state_domain(finding, access, "the region", &mr->object);
-		state_domain(finding, access, rt_format("its QP 0x%x", access->peer->qp->made.qp_num).text, &access->peer->qp->object);
+		state_domain(finding, access,
+			     rt_format("its QP 0x%x", access->peer->qp->made.qp_num).text,
+			     &access->peer->qp->object);
 	}
-	if (verdict.cause == RT_CAUSE_REMOTE_OUT_OF_BOUNDS && !covers(mr, access->request->wr.remote_addr, 1) && mangling(access, mr))
+	if (verdict.cause == RT_CAUSE_REMOTE_OUT_OF_BOUNDS &&
+	    !covers(mr, access->request->wr.remote_addr, 1) && mangling(access, mr))
 		rt_evidence(finding, "%s.", mangling(access, mr));
 }
 
@@ -299,9 +340,11 @@ static void report(struct rt_failure *failure, struct access *access, struct ver
 /* The peer serves requests in order and stops at the first that it refuses. */
 bool rt_check_remote_access(struct rt_failure *failure, const struct rt_peer *peer, bool refused)
 {
-	struct access access = { .peer = peer, .theirs = &peer->engine->process,
-				 .seen_at = failure->event.time, .refused = refused,
- .by_status = rt_completed_with(failure, IBV_WC_REM_ACCESS_ERR) };
+	struct access access = { .peer = peer,
+				 .theirs = &peer->engine->process,
+				 .seen_at = failure->event.time,
+				 .refused = refused,
+				 .by_status = rt_completed_with(failure, IBV_WC_REM_ACCESS_ERR) };
 	bool unchecked = false;
 
 	for (int pass = 0; pass < 1 + refused; pass++) {
@@ -312,14 +355,19 @@ bool rt_check_remote_access(struct rt_failure *failure, const struct rt_peer *pe
 			if (!rt_remote_access_needed(wr))
 				continue;
 			access.request = &failure->requests.item[i];
-			access.length = rt_remote_access_needed(wr) == IBV_ACCESS_REMOTE_ATOMIC ? ATOMIC_SIZE : wr->length;
-			verdict = pass ? check_late_deregistration(&access) : check_request(&access);
+			access.length = rt_remote_access_needed(wr) == IBV_ACCESS_REMOTE_ATOMIC
+						? ATOMIC_SIZE
+						: wr->length;
+			verdict =
+				pass ? check_late_deregistration(&access) : check_request(&access);
 			unchecked |= verdict.unknown;
 			if (verdict.unknown || verdict.cause == RT_CAUSE_UNEXPLAINED)
 				continue;
 			/* Elimination holds only if every candidate was there to be eliminated. */
-			verdict.doubtful |= unchecked || (pass && failure->event.type == RT_EV_completion_error &&
-							  failure->event.completion_error.unlisted);
+			verdict.doubtful |=
+				unchecked ||
+				(pass && failure->event.type == RT_EV_completion_error &&
+				 failure->event.completion_error.unlisted);
 			report(failure, &access, verdict);
 			return true;
 		}

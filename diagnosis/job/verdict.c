@@ -20,8 +20,10 @@ static struct rt_peer peer_of(const struct rt_job *job, const struct rt_failure 
 /* A failure that the requester never saw, made from the last that was recorded of its QP. */
 static struct rt_failure *unseen_failure(struct rt_engine *engine, const struct rt_qp *qp)
 {
-	struct rt_event event = { .type = RT_EV_qp_snapshot, .qp_snapshot = qp->snapshot,
-				  .time = rt_happened(&qp->broken) ? qp->broken.time : engine->process.last_time };
+	struct rt_event event = { .type = RT_EV_qp_snapshot,
+				  .qp_snapshot = qp->snapshot,
+				  .time = rt_happened(&qp->broken) ? qp->broken.time
+								   : engine->process.last_time };
 	struct rt_failure *failure = rt_failure_new(engine, &event, qp);
 
 	for (size_t i = 0; failure && i < qp->remote_requests.count; i++)
@@ -39,14 +41,17 @@ static bool ended_by_itself(const struct rt_qp *qp, const struct rt_peer *peer)
 		return true;
 	return rt_happened(&qp->broken) &&
 	       (rt_happened(&peer->qp->broken) ||
-		rt_peer_after(peer, rt_happened(closed) ? closed->began : peer->engine->process.last_time, qp->broken.time));
+		rt_peer_after(peer,
+			      rt_happened(closed) ? closed->began : peer->engine->process.last_time,
+			      qp->broken.time));
 }
 
 /*
  * An iWARP write completes once it is sent, so a refused one shows only as a lost connection. On
  * other transports the same happens to a requester that never polls.
  */
-static void find_unseen_refusal(const struct rt_job *job, struct rt_engine *engine, const struct rt_qp *qp)
+static void find_unseen_refusal(const struct rt_job *job, struct rt_engine *engine,
+				const struct rt_qp *qp)
 {
 	const struct rt_failure *own = rt_first_error_on(engine, qp->object.serial);
 	struct rt_failure *failure;
@@ -60,7 +65,8 @@ static void find_unseen_refusal(const struct rt_job *job, struct rt_engine *engi
 		return;
 	failure = unseen_failure(engine, qp);
 	if (failure && rt_check_remote_access(failure, &peer, ended_by_itself(qp, &peer))) {
-		rt_set_text(&failure->finding.summary, "%s was refused by the peer, which ended the connection",
+		rt_set_text(&failure->finding.summary,
+			    "%s was refused by the peer, which ended the connection",
 			    rt_operation(failure->requests.item[0].wr.opcode));
 		rt_failure_add(failure);
 	} else {
@@ -69,7 +75,8 @@ static void find_unseen_refusal(const struct rt_job *job, struct rt_engine *engi
 }
 
 /* An iWARP connector is never told what the acceptor asked for. */
-static void find_unseen_mismatch(const struct rt_job *job, struct rt_engine *engine, const struct rt_qp *qp)
+static void find_unseen_mismatch(const struct rt_job *job, struct rt_engine *engine,
+				 const struct rt_qp *qp)
 {
 	const struct rt_id *id = rt_by_serial(&engine->process, qp->id);
 	struct rt_failure *failure;
@@ -87,7 +94,8 @@ static void find_unseen_mismatch(const struct rt_job *job, struct rt_engine *eng
 
 static bool needs_peer(const struct rt_failure *failure)
 {
-	return failure->finding.confidence == RT_POSSIBLE && failure->finding.id != RT_CAUSE_UNEXPLAINED;
+	return failure->finding.confidence == RT_POSSIBLE &&
+	       failure->finding.id != RT_CAUSE_UNEXPLAINED;
 }
 
 static void refine(struct rt_failure *failure, const struct rt_peer *peer)
@@ -100,15 +108,19 @@ static void refine(struct rt_failure *failure, const struct rt_peer *peer)
 		rt_add_peer_depths(failure, peer);
 	} else if (peer->qp && (access || finding->id == RT_CAUSE_REMOTE_INVALID_REQUEST)) {
 		/* Soft-RoCE checks the QP first and has a status for each; hardware may not. */
-		if (!(access && rt_check_remote_access(failure, peer, false)) && !rt_check_responder_qp(failure, peer) && access)
+		if (!(access && rt_check_remote_access(failure, peer, false)) &&
+		    !rt_check_responder_qp(failure, peer) && access)
 			rt_check_remote_access(failure, peer, true);
 	}
 	if (needs_peer(failure)) {
-		rt_evidence(finding, "the peer is %s. Its trace does not single out one cause.", rt_who(&peer->engine->process).text);
-		rt_fix(finding, "check the candidates against the peer's calls, which `babeltrace2` prints from the trace.");
+		rt_evidence(finding, "the peer is %s. Its trace does not single out one cause.",
+			    rt_who(&peer->engine->process).text);
+		rt_fix(finding, "check the candidates against the peer's calls, which "
+				"`babeltrace2` prints from the trace.");
 	}
 	if (peer->ambiguous)
-		rt_evidence(finding, "more than one recorded connection fits; this is the nearest in time.");
+		rt_evidence(finding,
+			    "more than one recorded connection fits; this is the nearest in time.");
 }
 
 static void refine_all(struct rt_job *job, struct rt_engine *engine, size_t *missing_peers)
@@ -126,25 +138,30 @@ static void refine_all(struct rt_job *job, struct rt_engine *engine, size_t *mis
 		if (peer.engine)
 			refine(failure, &peer);
 		else if (needs_peer(failure) && (*missing_peers)++ < MISSING_PEERS_NAMED)
-			rt_add_line(&job->gaps, "no trace of the peer of %s was found. Record both sides, and give `report` both folders.",
+			rt_add_line(&job->gaps,
+				    "no trace of the peer of %s was found. Record both sides, and "
+				    "give `report` both folders.",
 				    failure->finding.where ?: "");
 	}
 }
 
 /* The failure on this QP or id that needs no other to explain it. */
-static struct rt_failure *primary_on(const struct rt_engine *engine, const struct rt_qp *qp, const struct rt_id *id)
+static struct rt_failure *primary_on(const struct rt_engine *engine, const struct rt_qp *qp,
+				     const struct rt_id *id)
 {
 	RT_EACH_FAILURE(failure, engine)
-		if (is_open(failure) && failure->finding.severity == RT_ERROR && !failure->secondary &&
-		    failure->finding.id != RT_CAUSE_CM_REJECTED &&
-		    ((qp && failure->qp == qp->object.serial) || (id && failure->id == id->object.serial)))
+		if (is_open(failure) && failure->finding.severity == RT_ERROR &&
+		    !failure->secondary && failure->finding.id != RT_CAUSE_CM_REJECTED &&
+		    ((qp && failure->qp == qp->object.serial) ||
+		     (id && failure->id == id->object.serial)))
 			return failure;
 	return NULL;
 }
 
 static void fold(const struct rt_job *job, struct rt_failure *failure)
 {
-	struct rt_failure *own = primary_on(failure->engine, rt_failed_qp(failure), rt_failed_id(failure));
+	struct rt_failure *own =
+		primary_on(failure->engine, rt_failed_qp(failure), rt_failed_id(failure));
 	bool follows = failure->secondary || failure->finding.id == RT_CAUSE_CM_REJECTED;
 	struct rt_peer peer;
 
@@ -157,12 +174,15 @@ static void fold(const struct rt_job *job, struct rt_failure *failure)
 	}
 }
 
-static void count_flushes(struct rt_job *job, struct rt_failure *root, const struct rt_engine *engine, const struct rt_qp *qp)
+static void count_flushes(struct rt_job *job, struct rt_failure *root,
+			  const struct rt_engine *engine, const struct rt_qp *qp)
 {
 	if (!qp || !qp->snapshot.flushed)
 		return;
-	rt_add_line(&root->finding.consequences, "%s flushed (IBV_WC_WR_FLUSH_ERR) on QP 0x%x of %s.",
-		    rt_counted(qp->snapshot.flushed, "request").text, qp->made.qp_num, rt_who(&engine->process).text);
+	rt_add_line(&root->finding.consequences,
+		    "%s flushed (IBV_WC_WR_FLUSH_ERR) on QP 0x%x of %s.",
+		    rt_counted(qp->snapshot.flushed, "request").text, qp->made.qp_num,
+		    rt_who(&engine->process).text);
 	job->consequences += qp->snapshot.flushed;
 }
 
@@ -180,9 +200,11 @@ static void list_consequences(struct rt_job *job, struct rt_failure *failure)
 	while (root && root->root)
 		root = root->root;
 	/* Flushes are counted above, and a warning of the same cause adds nothing to its error. */
-	if (!root || rt_completed_with(failure, IBV_WC_WR_FLUSH_ERR) || failure->finding.id == root->finding.id)
+	if (!root || rt_completed_with(failure, IBV_WC_WR_FLUSH_ERR) ||
+	    failure->finding.id == root->finding.id)
 		return;
-	rt_add_line(&root->finding.consequences, "%s: %s.", rt_who(&failure->engine->process).text, failure->finding.summary ?: "");
+	rt_add_line(&root->finding.consequences, "%s: %s.", rt_who(&failure->engine->process).text,
+		    failure->finding.summary ?: "");
 	job->consequences++;
 }
 
@@ -190,7 +212,8 @@ static bool is_repeat(const struct rt_failure *a, const struct rt_failure *b)
 {
 	return a->finding.id == b->finding.id && a->finding.severity == b->finding.severity &&
 	       a->finding.confidence == b->finding.confidence && a->event.type == b->event.type &&
-	       a->event.error == b->event.error && !strcmp(a->finding.site ?: "", b->finding.site ?: "");
+	       a->event.error == b->event.error &&
+	       !strcmp(a->finding.site ?: "", b->finding.site ?: "");
 }
 
 static void merge(struct rt_job *job, struct rt_failure *failure)
@@ -202,8 +225,10 @@ static void merge(struct rt_job *job, struct rt_failure *failure)
 		if (!is_repeat(first, failure))
 			continue;
 		if (first->count++ <= ALSO_NAMED && first->engine != failure->engine)
-			rt_evidence(&first->finding, "the same in %s.", failure->finding.where ?: "");
-		for (size_t j = 0; j < failure->finding.consequences.count && then->count < ALSO_NAMED; j++)
+			rt_evidence(&first->finding, "the same in %s.",
+				    failure->finding.where ?: "");
+		for (size_t j = 0;
+		     j < failure->finding.consequences.count && then->count < ALSO_NAMED; j++)
 			rt_add_line(then, "%s", failure->finding.consequences.item[j]);
 		return;
 	}
@@ -213,7 +238,8 @@ static void merge(struct rt_job *job, struct rt_failure *failure)
 
 static int by_importance(const void *first, const void *second)
 {
-	const struct rt_failure *a = *(struct rt_failure *const *)first, *b = *(struct rt_failure *const *)second;
+	const struct rt_failure *a = *(struct rt_failure *const *)first,
+				*b = *(struct rt_failure *const *)second;
 	int64_t a_time = a->event.time + a->engine->process.wall_offset;
 	int64_t b_time = b->event.time + b->engine->process.wall_offset;
 
@@ -251,7 +277,8 @@ void rt_judge(struct rt_job *job)
 			if (!failure->root)
 				merge(job, failure);
 	if (job->findings.count)
-		qsort(job->findings.item, job->findings.count, sizeof(struct rt_failure *), by_importance);
+		qsort(job->findings.item, job->findings.count, sizeof(struct rt_failure *),
+		      by_importance);
 }
 
 void rt_job_release(struct rt_job *job)

@@ -8,8 +8,8 @@ static struct rt_id *use_id(struct rt_process *process, const struct rt_event *e
 {
 	if (!event->subject)
 		return NULL;
-	return rt_find(process, RT_KIND_ID, event->subject) ?:
-		       rt_create(process, RT_KIND_ID, event->subject, NULL, event);
+	return rt_find(process, RT_KIND_ID, event->subject)
+		       ?: rt_create(process, RT_KIND_ID, event->subject, NULL, event);
 }
 
 static void locate(struct rt_process *process, struct rt_id *id, const struct rt_address *src,

@@ -32,7 +32,7 @@ struct rt_stamp {
 struct rt_object {
 	enum rt_kind kind;
 	uint64_t handle, serial;
-	uint64_t owner;	      /* the PD, or else the device */
+	uint64_t owner; /* the PD, or else the device */
 	uint64_t device;
 	uint64_t predecessor; /* had this handle when this one was made */
 	struct rt_stamp created, destroyed;
@@ -99,7 +99,7 @@ struct rt_qp {
 	struct {
 		uint64_t posted;
 		int64_t time;
-	} marks[RT_POST_MARKS]; /* newest first */
+	} marks[RT_POST_MARKS];	     /* newest first */
 	rt_requests remote_requests; /* those seen that touch the peer's memory, by index */
 };
 
@@ -212,8 +212,9 @@ bool rt_is_soft_iwarp(const struct rt_ev_device *device);
 /* The access flag that a request needs at the peer, or 0 if it needs none. */
 uint32_t rt_remote_access_needed(const struct rt_ev_request *wr);
 /* Reads and atomics are the requests that the read depths limit. */
-#define RT_READ_OPCODES \
-	(1U << IBV_WR_RDMA_READ | 1U << IBV_WR_ATOMIC_CMP_AND_SWP | 1U << IBV_WR_ATOMIC_FETCH_AND_ADD)
+#define RT_READ_OPCODES                                             \
+	(1U << IBV_WR_RDMA_READ | 1U << IBV_WR_ATOMIC_CMP_AND_SWP | \
+	 1U << IBV_WR_ATOMIC_FETCH_AND_ADD)
 bool rt_is_read(const struct rt_ev_request *wr);
 
 #endif

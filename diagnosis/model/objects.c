@@ -7,9 +7,9 @@
 
 static const size_t sizes[RT_KIND_COUNT] = {
 	[RT_KIND_DEVICE] = sizeof(struct rt_device), [RT_KIND_PD] = sizeof(struct rt_pd),
-	[RT_KIND_MR] = sizeof(struct rt_mr), [RT_KIND_CQ] = sizeof(struct rt_cq),
-	[RT_KIND_QP] = sizeof(struct rt_qp), [RT_KIND_SRQ] = sizeof(struct rt_srq),
-	[RT_KIND_ID] = sizeof(struct rt_id), [RT_KIND_OTHER] = sizeof(struct rt_other),
+	[RT_KIND_MR] = sizeof(struct rt_mr),	     [RT_KIND_CQ] = sizeof(struct rt_cq),
+	[RT_KIND_QP] = sizeof(struct rt_qp),	     [RT_KIND_SRQ] = sizeof(struct rt_srq),
+	[RT_KIND_ID] = sizeof(struct rt_id),	     [RT_KIND_OTHER] = sizeof(struct rt_other),
 };
 
 struct rt_stamp rt_stamp_of(const struct rt_event *event)
@@ -131,7 +131,8 @@ void rt_destroy(struct rt_process *process, enum rt_kind kind, const struct rt_e
 void rt_free_objects(struct rt_process *process)
 {
 	for (int kind = 0; kind < RT_KIND_COUNT; kind++) {
-		for (struct rt_object *object = process->oldest[kind], *next; object; object = next) {
+		for (struct rt_object *object = process->oldest[kind], *next; object;
+		     object = next) {
 			next = object->newer;
 			forget(process, object);
 		}

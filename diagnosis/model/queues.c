@@ -57,7 +57,8 @@ static void list_request(struct rt_process *process, const struct rt_event *even
 	struct rt_qp *qp = rt_find(process, RT_KIND_QP, event->request.qp);
 	struct rt_request request = { .wr = event->request,
 				      .site = event->site,
-				      .not_before = qp ? qp->object.created.time : process->first_time,
+				      .not_before =
+					      qp ? qp->object.created.time : process->first_time,
 				      .not_after = event->time };
 
 	for (int i = RT_POST_MARKS - 1; qp && i >= 0; i--) {
@@ -133,7 +134,8 @@ void rt_fold_queues(struct rt_process *process, const struct rt_event *event)
 		if (event->async_event.event_type == IBV_EVENT_QP_FATAL ||
 		    event->async_event.event_type == IBV_EVENT_QP_REQ_ERR ||
 		    event->async_event.event_type == IBV_EVENT_QP_ACCESS_ERR)
-			rt_mark_broken(rt_find(process, RT_KIND_QP, event->async_event.element), event);
+			rt_mark_broken(rt_find(process, RT_KIND_QP, event->async_event.element),
+				       event);
 		break;
 	default:
 		break;

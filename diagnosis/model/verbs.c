@@ -62,8 +62,8 @@ static void alloc_pd(struct rt_process *process, const struct rt_event *event)
 static void reg_mr(struct rt_process *process, const struct rt_event *event)
 {
 	const struct rt_ev_reg_mr *call = &event->reg_mr;
-	struct rt_mr *mr =
-		create_once(process, RT_KIND_MR, call->mr, pd_or_device(process, call->pd, 0), event);
+	struct rt_mr *mr = create_once(process, RT_KIND_MR, call->mr,
+				       pd_or_device(process, call->pd, 0), event);
 
 	if (mr)
 		mr->region = *call;
@@ -224,8 +224,8 @@ static enum rt_kind kind_destroyed_by(enum rt_event_type type)
 	case RT_EV_ibv_destroy_comp_channel:
 		return RT_KIND_OTHER;
 	default:
-		return rt_event_layout(type) == RT_LAYOUT_destroy_object ? RT_KIND_OTHER :
-									   RT_KIND_COUNT;
+		return rt_event_layout(type) == RT_LAYOUT_destroy_object ? RT_KIND_OTHER
+									 : RT_KIND_COUNT;
 	}
 }
 

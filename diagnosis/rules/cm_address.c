@@ -29,14 +29,18 @@ static size_t usable_on_port(const struct rt_host *host, const struct rt_ev_port
 	for (size_t i = 0; i < host->gids.count; i++) {
 		const struct rt_ev_gid *gid = &host->gids.item[i];
 
-		if (strcmp(gid->device.text, port->device.text) != 0 || gid->port_num != port->port_num)
+		if (strcmp(gid->device.text, port->device.text) != 0 ||
+		    gid->port_num != port->port_num)
 			continue;
 		for (size_t j = 0; j < host->addresses.count; j++) {
 			const struct rt_ev_netdev_address *ip = &host->addresses.item[j];
 
 			if (rt_address_is_ipv4(&ip->address) == ipv4 &&
-			    (rt_address_equal(&ip->address, &gid->gid) || !strcmp(ip->netdev.text, port->netdev.text)))
-				count = add_usable(found, count, (struct usable){ port, ip->address, ip->netdev });
+			    (rt_address_equal(&ip->address, &gid->gid) ||
+			     !strcmp(ip->netdev.text, port->netdev.text)))
+				count = add_usable(
+					found, count,
+					(struct usable){ port, ip->address, ip->netdev });
 		}
 	}
 	return count;
@@ -50,7 +54,8 @@ static size_t usable_addresses(const struct rt_host *host, bool ipv4, struct usa
 	for (int pass = 0; pass < 2; pass++)
 		for (size_t i = 0; i < host->ports.count; i++)
 			if (host->ports.item[i].state == IBV_PORT_ACTIVE)
-				count = usable_on_port(host, &host->ports.item[i], pass ? !ipv4 : ipv4, found, count);
+				count = usable_on_port(host, &host->ports.item[i],
+						       pass ? !ipv4 : ipv4, found, count);
 	return count;
 }
 
@@ -82,7 +87,8 @@ bool rt_rule_loopback_address(struct rt_failure *failure)
 {
 	const struct rt_process *process = &failure->engine->process;
 	const struct rt_id *id = rt_failed_id(failure);
-	const struct rt_name *address = id && id->wanted.text[0] ? &id->wanted : &failure->peer.addr;
+	const struct rt_name *address =
+		id && id->wanted.text[0] ? &id->wanted : &failure->peer.addr;
 	struct rt_finding *finding = &failure->finding;
 	int error = rt_failure_errno(failure);
 	bool bound = id && id->address_resolved;
@@ -99,18 +105,24 @@ bool rt_rule_loopback_address(struct rt_failure *failure)
 		    "%s is a %s address, and no RDMA device is behind it.", address->text,
 		    rt_address_is_loopback(address) ? "loopback" : "wildcard");
 	if (bound)
-		rt_evidence(finding, "rdma_resolve_addr bound the id to %s but to no network interface.",
+		rt_evidence(finding,
+			    "rdma_resolve_addr bound the id to %s but to no network interface.",
 			    rt_device_of(process, &id->object)->name.text);
-	rt_evidence(finding, "rdma_cm picks the device by IP address, and RoCE and iWARP devices answer only on their own interface's addresses.");
+	rt_evidence(finding, "rdma_cm picks the device by IP address, and RoCE and iWARP devices "
+			     "answer only on their own interface's addresses.");
 
 	count = usable_addresses(&process->host, rt_address_is_ipv4(address), usable);
 	for (size_t i = 1; i < count; i++)
-		rt_evidence(finding, "also on an RDMA device here: %s.", usable_text(&usable[i]).text);
+		rt_evidence(finding, "also on an RDMA device here: %s.",
+			    usable_text(&usable[i]).text);
 	if (count)
-		rt_fix(finding, "connect to %s, even for a server on this host; the server must listen on that address or on all.",
+		rt_fix(finding,
+		       "connect to %s, even for a server on this host; the server must listen on "
+		       "that address or on all.",
 		       usable_text(&usable[0]).text);
 	else
-		rt_fix(finding, "no active RDMA port here has an IP address: give its interface one (`rdma link` names it), and connect to that.");
+		rt_fix(finding, "no active RDMA port here has an IP address: give its interface "
+				"one (`rdma link` names it), and connect to that.");
 	failure->excuse = RT_EXCUSE_CONNECTED;
 	return true;
 }

@@ -17,27 +17,39 @@ bool rt_rule_no_listener(struct rt_failure *failure)
 	struct rt_finding *finding = &failure->finding;
 	bool reason_8 = got_event(failure, RDMA_CM_EVENT_REJECTED, RT_REJECT_NO_LISTENER);
 	bool datagram = got_event(failure, RDMA_CM_EVENT_UNREACHABLE, SIDR_UNSUPPORTED);
-	bool refused = got_event(failure, RDMA_CM_EVENT_REJECTED, -ECONNREFUSED) ||
-		       (failure->event.type == RT_EV_rdma_connect && failure->event.error == ECONNREFUSED);
+	bool refused =
+		got_event(failure, RDMA_CM_EVENT_REJECTED, -ECONNREFUSED) ||
+		(failure->event.type == RT_EV_rdma_connect && failure->event.error == ECONNREFUSED);
 	const struct rt_id *id = rt_failed_id(failure);
-	const struct rt_ev_device *device = rt_device_of(&failure->engine->process, id ? &id->object : NULL);
+	const struct rt_ev_device *device =
+		rt_device_of(&failure->engine->process, id ? &id->object : NULL);
 
 	if (!reason_8 && !datagram && !refused)
 		return false;
 	/* iWARP hardware gives ECONNREFUSED for rdma_reject as well; siw gives ECONNRESET. */
 	rt_conclude(finding, RT_CAUSE_CM_NO_LISTENER,
 		    refused && !rt_is_soft_iwarp(device) ? RT_POSSIBLE : RT_CONFIRMED,
-		    "nobody was listening for RDMA connections on %s.", rt_endpoint(&failure->peer).text);
+		    "nobody was listening for RDMA connections on %s.",
+		    rt_endpoint(&failure->peer).text);
 	if (finding->confidence == RT_POSSIBLE)
 		rt_alternative(finding, RT_CAUSE_CM_REJECTED);
 	if (reason_8)
-		rt_evidence(finding, "8 is a reject reason (invalid service ID), not an errno: read as errno 8 it prints as ENOEXEC, \"Exec format error\".");
+		rt_evidence(finding,
+			    "8 is a reject reason (invalid service ID), not an errno: read as "
+			    "errno 8 it prints as ENOEXEC, \"Exec format error\".");
 	else if (datagram)
-		rt_evidence(finding, "1 is a service lookup status (unsupported service), not an errno.");
+		rt_evidence(finding,
+			    "1 is a service lookup status (unsupported service), not an errno.");
 	else
-		rt_evidence(finding, "the peer's host refused the TCP connection that iWARP runs on. InfiniBand and RoCE report this as 8, a reject reason and not an errno.");
-	rt_evidence(finding, "RDMA does not wait for a listener: a request that arrives before rdma_listen is rejected at once.");
-	rt_fix(finding, "start the server first, or retry the connection, and check its address and port. RDMA listeners show in `rdma resource show cm_id` on the server's host, not in netstat.");
+		rt_evidence(
+			finding,
+			"the peer's host refused the TCP connection that iWARP runs on. InfiniBand "
+			"and RoCE report this as 8, a reject reason and not an errno.");
+	rt_evidence(finding, "RDMA does not wait for a listener: a request that arrives before "
+			     "rdma_listen is rejected at once.");
+	rt_fix(finding, "start the server first, or retry the connection, and check its address "
+			"and port. RDMA listeners show in `rdma resource show cm_id` on the "
+			"server's host, not in netstat.");
 	rt_hold_for(failure, RT_EXCUSE_CONNECTED);
 	return true;
 }
@@ -48,18 +60,27 @@ bool rt_rule_rejected_by_peer(struct rt_failure *failure)
 	struct rt_finding *finding = &failure->finding;
 
 	if (failure->event.type != RT_EV_rdma_get_cm_event ||
-	    (event->event != RDMA_CM_EVENT_REJECTED && !got_event(failure, RDMA_CM_EVENT_UNREACHABLE, SIDR_REJECTED)))
+	    (event->event != RDMA_CM_EVENT_REJECTED &&
+	     !got_event(failure, RDMA_CM_EVENT_UNREACHABLE, SIDR_REJECTED)))
 		return false;
 	rt_conclude(finding, RT_CAUSE_CM_REJECTED, RT_CONFIRMED,
-		    "the peer at %s refused the connection, or dropped it half-way.", rt_endpoint(&failure->peer).text);
+		    "the peer at %s refused the connection, or dropped it half-way.",
+		    rt_endpoint(&failure->peer).text);
 	if (event->reject_reason == RT_REJECT_CONSUMER)
-		rt_evidence(finding, "28 is a reject reason, not an errno: the peer called rdma_reject, or destroyed its id or exited during the handshake.");
+		rt_evidence(finding,
+			    "28 is a reject reason, not an errno: the peer called rdma_reject, or "
+			    "destroyed its id or exited during the handshake.");
 	else if (event->reject_reason)
-		rt_evidence(finding, "%d is a reject reason, not an errno: %s.", event->reject_reason,
+		rt_evidence(finding, "%d is a reject reason, not an errno: %s.",
+			    event->reject_reason,
 			    rt_named(rt_reject_reason_names, event->reject_reason).text);
 	else
-		rt_evidence(finding, "status %d: the peer called rdma_reject, or closed the connection during the handshake.", event->status);
-	rt_fix(finding, "look at what failed in the peer just before; with both sides recorded, `rdmatrace report` shows it.");
+		rt_evidence(finding,
+			    "status %d: the peer called rdma_reject, or closed the connection "
+			    "during the handshake.",
+			    event->status);
+	rt_fix(finding, "look at what failed in the peer just before; with both sides recorded, "
+			"`rdmatrace report` shows it.");
 	rt_hold_for(failure, RT_EXCUSE_OTHER_CONNECTION);
 	return true;
 }

@@ -2,7 +2,9 @@
 #include "diagnosis/rules/rules.h"
 
 #define REQUESTS_SHOWN 8
-#define RECORD_BOTH "record both sides (`rdmatrace record -o DIR -- PROGRAM`); `rdmatrace report DIR` then has the peer's side too."
+#define RECORD_BOTH                                                                              \
+	"record both sides (`rdmatrace record -o DIR -- PROGRAM`); `rdmatrace report DIR` then " \
+	"has the peer's side too."
 
 bool rt_completed_with(const struct rt_failure *failure, enum ibv_wc_status status)
 {
@@ -19,18 +21,29 @@ void rt_state_requests(struct rt_failure *failure)
 	uint64_t unlisted = completion ? failure->event.completion_error.unlisted : 0;
 
 	if (completion && !requests->count)
-		rt_evidence(finding, "the request with wr_id %" PRIu64 " is not among those that the tracer remembers.",
+		rt_evidence(finding,
+			    "the request with wr_id %" PRIu64
+			    " is not among those that the tracer remembers.",
 			    failure->event.completion_error.wr_id);
 	if (requests->count > 1)
-		rt_evidence(finding, "the completion fits %zu requests that share its wr_id; it is one of these:", requests->count);
+		rt_evidence(finding,
+			    "the completion fits %zu requests that share its wr_id; it is one of "
+			    "these:",
+			    requests->count);
 	for (size_t i = 0; i < requests->count && i < REQUESTS_SHOWN; i++)
-		rt_evidence(finding, "%s.", rt_request_text(failure->engine, &requests->item[i]).text);
+		rt_evidence(finding, "%s.",
+			    rt_request_text(failure->engine, &requests->item[i]).text);
 	if (requests->count > REQUESTS_SHOWN)
 		rt_evidence(finding, "and %zu more.", requests->count - REQUESTS_SHOWN);
-	for (size_t i = 0; qp && requests->count > 1 && qp->snapshot.send_failed > 1 && i < requests->count; i++)
-		if (requests->item[i].wr.index == qp->snapshot.send_posted - qp->snapshot.send_failed)
-			rt_evidence(finding, "unless more flushes follow the %" PRIu64 " so far, it is the %s.",
-				    qp->snapshot.send_failed - 1, rt_request_text(failure->engine, &requests->item[i]).text);
+	for (size_t i = 0;
+	     qp && requests->count > 1 && qp->snapshot.send_failed > 1 && i < requests->count; i++)
+		if (requests->item[i].wr.index ==
+		    qp->snapshot.send_posted - qp->snapshot.send_failed)
+			rt_evidence(finding,
+				    "unless more flushes follow the %" PRIu64
+				    " so far, it is the %s.",
+				    qp->snapshot.send_failed - 1,
+				    rt_request_text(failure->engine, &requests->item[i]).text);
 	if (requests->count && unlisted)
 		rt_evidence(finding, "it could also be one of %s that the tracer does not list.",
 			    rt_counted(unlisted, "unsignaled request").text);
@@ -41,8 +54,9 @@ bool rt_blame_by_flushes(struct rt_failure *failure, const struct rt_ev_qp_snaps
 	/* Everything behind the guilty request is flushed, signaled or not. */
 	uint64_t index = snapshot->send_posted - snapshot->send_failed;
 
-	if (failure->event.type != RT_EV_completion_error || failure->requests.count < 2 || !snapshot->exact ||
-	    failure->event.completion_error.queue != RT_QUEUE_SEND || rt_completed_with(failure, IBV_WC_WR_FLUSH_ERR))
+	if (failure->event.type != RT_EV_completion_error || failure->requests.count < 2 ||
+	    !snapshot->exact || failure->event.completion_error.queue != RT_QUEUE_SEND ||
+	    rt_completed_with(failure, IBV_WC_WR_FLUSH_ERR))
 		return false;
 	for (size_t i = 0; i < failure->requests.count; i++) {
 		/* Flushes not yet polled can only move it earlier, and the first has no earlier. */
@@ -82,7 +96,8 @@ static void state_peer(struct rt_failure *failure)
 
 	if (qp && qp->attr.attr_mask & IBV_QP_DEST_QPN)
 		rt_evidence(&failure->finding, "the peer is QP 0x%x at %s.", qp->attr.dest_qp_num,
-			    qp->attr.is_global ? rt_address_plain(&qp->attr.dgid).text : rt_format("LID %u", qp->attr.dlid).text);
+			    qp->attr.is_global ? rt_address_plain(&qp->attr.dgid).text
+					       : rt_format("LID %u", qp->attr.dlid).text);
 	else if (failure->peer.addr.text[0])
 		rt_evidence(&failure->finding, "the peer is %s.", rt_endpoint(&failure->peer).text);
 }
@@ -94,23 +109,29 @@ bool rt_rule_remote_symptom(struct rt_failure *failure)
 	if (rt_completed_with(failure, IBV_WC_REM_ACCESS_ERR)) {
 		keep_remote_accesses(failure);
 		rt_conclude(finding, RT_CAUSE_REMOTE_ACCESS, RT_POSSIBLE,
-			    "the peer refused access to its memory. Only the peer's regions can say why.");
+			    "the peer refused access to its memory. Only the peer's regions can "
+			    "say why.");
 		list_access_causes(finding);
 	} else if (rt_completed_with(failure, IBV_WC_REM_INV_REQ_ERR)) {
 		rt_conclude(finding, RT_CAUSE_REMOTE_INVALID_REQUEST, RT_POSSIBLE,
 			    "the peer's QP refused the request as invalid.");
 		rt_alternative(finding, RT_CAUSE_REMOTE_QP_PERMISSION);
 		rt_alternative(finding, RT_CAUSE_REMOTE_READ_DEPTH);
-		rt_add_line(&finding->alternatives, "the message is longer than the peer's receive, or the path MTUs differ.");
+		rt_add_line(
+			&finding->alternatives,
+			"the message is longer than the peer's receive, or the path MTUs differ.");
 	} else if (rt_completed_with(failure, IBV_WC_REM_OP_ERR)) {
 		rt_conclude(finding, RT_CAUSE_REMOTE_OPERATION, RT_POSSIBLE,
 			    "the peer could not carry out the request.");
-		rt_add_line(&finding->alternatives, "the peer's receive is too small, or has a bad lkey or range.");
+		rt_add_line(&finding->alternatives,
+			    "the peer's receive is too small, or has a bad lkey or range.");
 	} else if (rt_completed_with(failure, IBV_WC_RETRY_EXC_ERR)) {
 		rt_conclude(finding, RT_CAUSE_PEER_NO_RESPONSE, RT_POSSIBLE,
 			    "the peer never acknowledged the request, and the retries ran out.");
-		rt_add_line(&finding->alternatives, "the peer exited, or its QP was destroyed, had failed or was not yet in RTR.");
-		rt_add_line(&finding->alternatives, "the two sides disagree on QP number, PSN or address.");
+		rt_add_line(&finding->alternatives, "the peer exited, or its QP was destroyed, had "
+						    "failed or was not yet in RTR.");
+		rt_add_line(&finding->alternatives,
+			    "the two sides disagree on QP number, PSN or address.");
 		rt_add_line(&finding->alternatives, "the network drops the packets.");
 		failure->secondary = true;
 	} else {
@@ -131,7 +152,8 @@ bool rt_rule_responder_event(struct rt_failure *failure)
 	failure->secondary = true;
 	if (failure->event.async_event.event_type == IBV_EVENT_QP_ACCESS_ERR) {
 		rt_conclude(finding, RT_CAUSE_REMOTE_ACCESS, RT_POSSIBLE,
-			    "a request from the peer was refused access to this process's memory. Only the peer knows what it asked for.");
+			    "a request from the peer was refused access to this process's memory. "
+			    "Only the peer knows what it asked for.");
 		list_access_causes(finding);
 	} else if (failure->event.async_event.event_type == IBV_EVENT_QP_REQ_ERR) {
 		rt_conclude(finding, RT_CAUSE_REMOTE_INVALID_REQUEST, RT_POSSIBLE,
@@ -161,26 +183,33 @@ bool rt_rule_flush(struct rt_failure *failure)
 	/* On iWARP the peer's orderly close flushes the receives, before DISCONNECTED is read. */
 	if (!qp || rt_happened(&qp->closed) || (id && id->disconnected) || (iwarp && !sending)) {
 		finding->severity = RT_INFO;
-		rt_conclude(finding, RT_CAUSE_FLUSH_TEARDOWN, qp && rt_happened(&qp->closed) ? RT_CONFIRMED : RT_LIKELY,
+		rt_conclude(finding, RT_CAUSE_FLUSH_TEARDOWN,
+			    qp && rt_happened(&qp->closed) ? RT_CONFIRMED : RT_LIKELY,
 			    "the connection was closed, which flushes what is still posted.");
 		return true;
 	}
 
 	if (iwarp) {
 		rt_conclude(finding, RT_CAUSE_FLUSH_UNEXPECTED, RT_POSSIBLE,
-			    "the connection ended while this request was on its way. iWARP ends it at any error, without saying which.");
+			    "the connection ended while this request was on its way. iWARP ends it "
+			    "at any error, without saying which.");
 		rt_alternative(finding, RT_CAUSE_REMOTE_ACCESS);
-		rt_add_line(&finding->alternatives, "the peer had no receive posted, or one too small.");
+		rt_add_line(&finding->alternatives,
+			    "the peer had no receive posted, or one too small.");
 		rt_add_line(&finding->alternatives, "the peer disconnected or exited.");
 	} else {
-		rt_conclude(finding, RT_CAUSE_FLUSH_UNEXPECTED, RT_POSSIBLE,
-			    "the QP went to the error state, and this process did not put it there.");
-		rt_add_line(&finding->alternatives, "it refused a request from the peer, whose completion has the real status.");
-		rt_add_line(&finding->alternatives, "an earlier request failed, and its completion is on a CQ that has not been polled.");
+		rt_conclude(
+			finding, RT_CAUSE_FLUSH_UNEXPECTED, RT_POSSIBLE,
+			"the QP went to the error state, and this process did not put it there.");
+		rt_add_line(&finding->alternatives, "it refused a request from the peer, whose "
+						    "completion has the real status.");
+		rt_add_line(&finding->alternatives, "an earlier request failed, and its completion "
+						    "is on a CQ that has not been polled.");
 	}
 	rt_state_requests(failure);
 	state_peer(failure);
 	rt_fix(finding, RECORD_BOTH);
-	rt_hold_for(failure, RT_EXCUSE_NONE); /* the completion with the real status may come next */
+	rt_hold_for(failure,
+		    RT_EXCUSE_NONE); /* the completion with the real status may come next */
 	return true;
 }

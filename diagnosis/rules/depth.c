@@ -49,36 +49,50 @@ struct rt_depths rt_depths_in_effect(const struct rt_process *process, const str
 void rt_state_depths(struct rt_finding *finding, const struct rt_engine *engine,
 		     const struct rt_qp *qp, const struct rt_id *id, const char *side)
 {
-	struct rt_depths effect = qp ? rt_depths_in_effect(&engine->process, qp) : (struct rt_depths){ 0 };
+	struct rt_depths effect =
+		qp ? rt_depths_in_effect(&engine->process, qp) : (struct rt_depths){ 0 };
 
 	if (id && rt_happened(&id->asked)) {
 		struct rt_depths asked = rt_depths_asked(&engine->process, id);
 
-		rt_evidence(finding, "%s asked for initiator_depth %u and responder_resources %u%s, in %s at %s.",
+		rt_evidence(finding,
+			    "%s asked for initiator_depth %u and responder_resources %u%s, in %s "
+			    "at %s.",
 			    side, asked.initiator_depth, asked.responder_resources,
 			    id->params.has_param ? "" : " (by default: conn_param was NULL)",
-			    rt_call_name(id->asked.call).text, rt_site_text(engine, &id->asked.site).text);
+			    rt_call_name(id->asked.call).text,
+			    rt_site_text(engine, &id->asked.site).text);
 	} else if (effect.known) {
-		rt_evidence(finding, "%s set max_dest_rd_atomic %u at %s and max_rd_atomic %u at %s, with ibv_modify_qp.",
-			    side, effect.responder_resources, rt_site_text(engine, &qp->ready_to_receive.site).text,
-			    effect.initiator_depth, rt_site_text(engine, &qp->ready_to_send.site).text);
+		rt_evidence(finding,
+			    "%s set max_dest_rd_atomic %u at %s and max_rd_atomic %u at %s, with "
+			    "ibv_modify_qp.",
+			    side, effect.responder_resources,
+			    rt_site_text(engine, &qp->ready_to_receive.site).text,
+			    effect.initiator_depth,
+			    rt_site_text(engine, &qp->ready_to_send.site).text);
 	}
 	if (effect.known)
-		rt_evidence(finding, "in effect for %s: max_rd_atomic %u (reads that it may issue), max_dest_rd_atomic %u (reads that it will serve).",
+		rt_evidence(finding,
+			    "in effect for %s: max_rd_atomic %u (reads that it may issue), "
+			    "max_dest_rd_atomic %u (reads that it will serve).",
 			    side, effect.initiator_depth, effect.responder_resources);
 }
 
 void rt_state_overrun(struct rt_finding *finding)
 {
-	rt_evidence(finding, "when a responder's depth is overrun, iWARP terminates the connection; on IB or RoCE the read fails with IBV_WC_REM_INV_REQ_ERR and both QPs go to the error state.");
+	rt_evidence(finding, "when a responder's depth is overrun, iWARP terminates the "
+			     "connection; on IB or RoCE the read fails with IBV_WC_REM_INV_REQ_ERR "
+			     "and both QPs go to the error state.");
 }
 
 static void state_both_sides(struct rt_failure *failure, struct rt_depths peer)
 {
 	rt_state_requests(failure);
-	rt_state_depths(&failure->finding, failure->engine, rt_failed_qp(failure), rt_failed_id(failure), "this side");
+	rt_state_depths(&failure->finding, failure->engine, rt_failed_qp(failure),
+			rt_failed_id(failure), "this side");
 	if (peer.known)
-		rt_evidence(&failure->finding, "the peer asked for initiator_depth %u and responder_resources %u.",
+		rt_evidence(&failure->finding,
+			    "the peer asked for initiator_depth %u and responder_resources %u.",
 			    peer.initiator_depth, peer.responder_resources);
 	rt_state_overrun(&failure->finding);
 }
@@ -95,20 +109,27 @@ bool rt_rule_depth_over_limit(struct rt_failure *failure)
 	    failure->event.error != EINVAL || !id || id->ps != RDMA_PS_TCP)
 		return false;
 	limit = device_limits(process, id);
-	outbound = !is_default(id, call->initiator_depth) && call->initiator_depth > limit.initiator_depth;
-	inbound = !is_default(id, call->responder_resources) && call->responder_resources > limit.responder_resources;
+	outbound = !is_default(id, call->initiator_depth) &&
+		   call->initiator_depth > limit.initiator_depth;
+	inbound = !is_default(id, call->responder_resources) &&
+		  call->responder_resources > limit.responder_resources;
 	if (!limit.known || (!outbound && !inbound))
 		return false;
 
 	rt_conclude(&failure->finding, RT_CAUSE_CM_DEPTH_OVER_LIMIT, RT_CONFIRMED,
-		    "%s %u is above %s's limit of %u.", outbound ? "initiator_depth" : "responder_resources",
+		    "%s %u is above %s's limit of %u.",
+		    outbound ? "initiator_depth" : "responder_resources",
 		    outbound ? call->initiator_depth : call->responder_resources,
 		    rt_device_of(process, &id->object)->name.text,
 		    outbound ? limit.initiator_depth : limit.responder_resources);
-	rt_evidence(&failure->finding, "the device allows max_qp_init_rd_atom %u and max_qp_rd_atom %u. librdmacm refused the call, so nothing took effect and the peer was not told.",
+	rt_evidence(&failure->finding,
+		    "the device allows max_qp_init_rd_atom %u and max_qp_rd_atom %u. librdmacm "
+		    "refused the call, so nothing took effect and the peer was not told.",
 		    limit.initiator_depth, limit.responder_resources);
 	state_both_sides(failure, id->peer);
-	rt_fix(&failure->finding, "pass at most %u as initiator_depth and %u as responder_resources, or 255 for the device's maximum.",
+	rt_fix(&failure->finding,
+	       "pass at most %u as initiator_depth and %u as responder_resources, or 255 for the "
+	       "device's maximum.",
 	       limit.initiator_depth, limit.responder_resources);
 	failure->excuse = RT_EXCUSE_RETRY;
 	return true;
@@ -130,31 +151,43 @@ static bool could_be_depth(const struct rt_failure *failure, const struct rt_qp 
 	if (failure->event.type == RT_EV_qp_snapshot)
 		return true;
 	if (rt_is_iwarp(process, &qp->object))
-		return failure->event.type == RT_EV_completion_error || failure->event.error == EINVAL;
+		return failure->event.type == RT_EV_completion_error ||
+		       failure->event.error == EINVAL;
 	return qp->id && rt_completed_with(failure, IBV_WC_REM_INV_REQ_ERR);
 }
 
-static void conclude_zero(struct rt_failure *failure, const struct rt_qp *qp, const struct rt_id *id)
+static void conclude_zero(struct rt_failure *failure, const struct rt_qp *qp,
+			  const struct rt_id *id)
 {
 	const char *field = id ? "initiator_depth" : "max_rd_atomic";
 	const struct rt_stamp *set = id ? &id->asked : &qp->ready_to_send;
 
-	rt_conclude(&failure->finding, RT_CAUSE_CM_DEPTH_ZERO, RT_CONFIRMED,
-		    "this side reads, but passed %s 0 to %s, which allows it no RDMA reads or atomics.",
-		    field, rt_call_name(set->call).text);
-	rt_fix(&failure->finding, "set %s to 1 or more at %s, and give the peer at least as much as %s.", field,
-	       rt_site_text(failure->engine, &set->site).text, id ? "responder_resources" : "max_dest_rd_atomic");
+	rt_conclude(
+		&failure->finding, RT_CAUSE_CM_DEPTH_ZERO, RT_CONFIRMED,
+		"this side reads, but passed %s 0 to %s, which allows it no RDMA reads or atomics.",
+		field, rt_call_name(set->call).text);
+	rt_fix(&failure->finding,
+	       "set %s to 1 or more at %s, and give the peer at least as much as %s.", field,
+	       rt_site_text(failure->engine, &set->site).text,
+	       id ? "responder_resources" : "max_dest_rd_atomic");
 }
 
 static void conclude_mismatch(struct rt_failure *failure, uint32_t asked, uint32_t offered)
 {
-	rt_conclude(&failure->finding, RT_CAUSE_CM_DEPTH_MISMATCH, RT_CONFIRMED,
-		    "this side's initiator_depth is %u, but the peer's responder_resources is %u%s.",
-		    asked, offered, offered ? "" : ", so it serves no reads");
+	rt_conclude(
+		&failure->finding, RT_CAUSE_CM_DEPTH_MISMATCH, RT_CONFIRMED,
+		"this side's initiator_depth is %u, but the peer's responder_resources is %u%s.",
+		asked, offered, offered ? "" : ", so it serves no reads");
 	if (offered)
-		rt_fix(&failure->finding, "raise the peer's responder_resources to %u, or lower initiator_depth to %u.", asked, offered);
+		rt_fix(&failure->finding,
+		       "raise the peer's responder_resources to %u, or lower initiator_depth to "
+		       "%u.",
+		       asked, offered);
 	else
-		rt_fix(&failure->finding, "raise the peer's responder_resources to %u, where it calls rdma_accept or rdma_connect.", asked);
+		rt_fix(&failure->finding,
+		       "raise the peer's responder_resources to %u, where it calls rdma_accept or "
+		       "rdma_connect.",
+		       asked);
 }
 
 bool rt_rule_no_read_depth(struct rt_failure *failure)
@@ -203,7 +236,8 @@ bool rt_depth_mismatch(struct rt_failure *failure, struct rt_depths peer)
 	failure->finding.severity = RT_WARNING;
 	conclude_mismatch(failure, id->params.initiator_depth, peer.responder_resources);
 	rt_blame_request(failure, read);
-	rt_set_text(&failure->finding.summary, "RDMA reads are posted on a connection whose read depths disagree");
+	rt_set_text(&failure->finding.summary,
+		    "RDMA reads are posted on a connection whose read depths disagree");
 	state_both_sides(failure, peer);
 	return true;
 }

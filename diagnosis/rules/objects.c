@@ -7,7 +7,8 @@ static bool depends_on(const struct rt_object *object, uint64_t serial)
 {
 	const struct rt_qp *qp = (const struct rt_qp *)object;
 
-	if (object->kind == RT_KIND_QP && (qp->send_cq == serial || qp->recv_cq == serial || qp->srq == serial))
+	if (object->kind == RT_KIND_QP &&
+	    (qp->send_cq == serial || qp->recv_cq == serial || qp->srq == serial))
 		return true;
 	if (object->kind == RT_KIND_CQ && ((const struct rt_cq *)object)->channel == serial)
 		return true;
@@ -21,8 +22,13 @@ static struct rt_text object_text(const struct rt_object *object)
 	if (object->kind == RT_KIND_QP)
 		return rt_format("QP 0x%x", ((const struct rt_qp *)object)->made.qp_num);
 	if (object->kind == RT_KIND_MR)
-		return rt_format("the MR of %s with lkey 0x%x", rt_counted(mr->region.length, "byte").text, mr->region.lkey);
-	return rt_format("%s 0x%" PRIx64, object->kind == RT_KIND_CQ ? "CQ" : object->kind == RT_KIND_SRQ ? "SRQ" : "object", object->handle);
+		return rt_format("the MR of %s with lkey 0x%x",
+				 rt_counted(mr->region.length, "byte").text, mr->region.lkey);
+	return rt_format("%s 0x%" PRIx64,
+			 object->kind == RT_KIND_CQ    ? "CQ"
+			 : object->kind == RT_KIND_SRQ ? "SRQ"
+						       : "object",
+			 object->handle);
 }
 
 bool rt_rule_still_in_use(struct rt_failure *failure)
@@ -39,16 +45,21 @@ bool rt_rule_still_in_use(struct rt_failure *failure)
 		    "other objects still use it, so it was not destroyed.");
 	for (int kind = 0; target && kind < RT_KIND_COUNT; kind++)
 		RT_EACH_OBJECT(const struct rt_object, object, process, kind)
-			if (rt_alive(object) && depends_on(object, target->serial) && count++ < DEPENDANTS_SHOWN)
-				rt_evidence(finding, "%s, made by %s at %s, is alive.", object_text(object).text,
-					    rt_call_name(object->created.call).text,
-					    rt_site_text(failure->engine, &object->created.site).text);
+			if (rt_alive(object) && depends_on(object, target->serial) &&
+			    count++ < DEPENDANTS_SHOWN)
+				rt_evidence(
+					finding, "%s, made by %s at %s, is alive.",
+					object_text(object).text,
+					rt_call_name(object->created.call).text,
+					rt_site_text(failure->engine, &object->created.site).text);
 	if (count > DEPENDANTS_SHOWN)
 		rt_evidence(finding, "so are %zu more.", count - DEPENDANTS_SHOWN);
 	if (!count) {
 		finding->confidence = RT_LIKELY;
-		rt_evidence(finding, "the user is not one that the tracer follows: a bound memory window, a multicast group, or a provider's own object.");
+		rt_evidence(finding, "the user is not one that the tracer follows: a bound memory "
+				     "window, a multicast group, or a provider's own object.");
 	}
-	rt_fix(finding, "destroy those first: QPs, then SRQs, CQs, address handles and MRs, then channels and the PD.");
+	rt_fix(finding, "destroy those first: QPs, then SRQs, CQs, address handles and MRs, then "
+			"channels and the PD.");
 	return true;
 }

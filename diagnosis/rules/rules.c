@@ -25,8 +25,10 @@ static bool rule_probe(struct rt_failure *failure)
 	if (event->type == RT_EV_ibv_qp_to_qp_ex)
 		return routine(failure, "the program asked whether the QP is an extended one");
 	if (event->error == EBADF && rt_event_layout(event->type) == RT_LAYOUT_reg_mr)
-		return routine(failure, "registering an invalid descriptor is the usual test for dma-buf");
-	if (event->type == RT_EV_rdma_disconnect && (!id || id->disconnected || !rt_happened(&id->established)))
+		return routine(failure,
+			       "registering an invalid descriptor is the usual test for dma-buf");
+	if (event->type == RT_EV_rdma_disconnect &&
+	    (!id || id->disconnected || !rt_happened(&id->established)))
 		return routine(failure, "the id was not connected any more");
 	return false;
 }
@@ -35,7 +37,8 @@ static void state_fields(struct rt_failure *failure)
 {
 	struct rt_text line = { "" };
 
-	for (const struct rt_field *field = rt_payload_fields(failure->event.type); field->name; field++) {
+	for (const struct rt_field *field = rt_payload_fields(failure->event.type); field->name;
+	     field++) {
 		struct rt_text value = rt_field_text(&failure->event, field);
 
 		if (!value.text[0] || !strcmp(value.text, "0") || !strcmp(value.text, "none"))
@@ -58,10 +61,12 @@ static bool rule_unexplained(struct rt_failure *failure)
 
 	rt_conclude(&failure->finding, RT_CAUSE_UNEXPLAINED, RT_POSSIBLE,
 		    "no rule explains this from the recorded facts%s%s.",
-		    error > 0 ? "; the system's words are: " : "", error > 0 ? strerror(error) : "");
+		    error > 0 ? "; the system's words are: " : "",
+		    error > 0 ? strerror(error) : "");
 	rt_state_requests(failure);
 	state_fields(failure);
-	rt_fix(&failure->finding, "check these values against the man page, and the kernel log (dmesg) for the driver's reason.");
+	rt_fix(&failure->finding, "check these values against the man page, and the kernel log "
+				  "(dmesg) for the driver's reason.");
 
 	if (qp && (rt_happened(&qp->broken) || rt_happened(&qp->closed)) && event->error)
 		failure->secondary = true;
@@ -71,7 +76,8 @@ static bool rule_unexplained(struct rt_failure *failure)
 		rt_hold_for(failure, RT_EXCUSE_CARRIED_ON);
 	else if (event->error || event->type == RT_EV_rdma_get_cm_event)
 		rt_hold_for(failure, RT_EXCUSE_RETRY);
-	else if (event->type == RT_EV_ibv_get_async_event && event->async_event.event_type == IBV_EVENT_PORT_ERR)
+	else if (event->type == RT_EV_ibv_get_async_event &&
+		 event->async_event.event_type == IBV_EVENT_PORT_ERR)
 		failure->finding.severity = RT_WARNING; /* it need not be a port that is in use */
 	return true;
 }

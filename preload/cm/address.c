@@ -33,10 +33,12 @@ struct rt_address rt_address_of(const struct sockaddr *address)
 	return out;
 }
 
-struct rt_ev_address rt_id_addresses(const struct rdma_cm_id *id, const struct sockaddr *src, const struct sockaddr *dst)
+struct rt_ev_address rt_id_addresses(const struct rdma_cm_id *id, const struct sockaddr *src,
+				     const struct sockaddr *dst)
 {
 	if (!id)
-		return (struct rt_ev_address){ .src = rt_address_of(src), .dst = rt_address_of(dst) };
+		return (struct rt_ev_address){ .src = rt_address_of(src),
+					       .dst = rt_address_of(dst) };
 	return (struct rt_ev_address){ .id = RT_HANDLE(id),
 				       .src = rt_address_of(src ?: &id->route.addr.src_addr),
 				       .dst = rt_address_of(dst ?: &id->route.addr.dst_addr),
@@ -46,11 +48,12 @@ struct rt_ev_address rt_id_addresses(const struct rdma_cm_id *id, const struct s
 }
 
 /* On success the id has the port that the kernel chose. */
-RT_WRAP_CM(rdma_bind_addr, (struct rdma_cm_id *id, struct sockaddr *address), (id, address),
+RT_WRAP_CM(rdma_bind_addr, (struct rdma_cm_id * id, struct sockaddr *address), (id, address),
 	   .address = rt_id_addresses(id, result ? address : NULL, NULL))
 
 /* Once these return, another thread may take the event and destroy the id, so it is read first. */
-RT_API int rdma_resolve_addr(struct rdma_cm_id *id, struct sockaddr *src, struct sockaddr *dst, int timeout_ms)
+RT_API int rdma_resolve_addr(struct rdma_cm_id *id, struct sockaddr *src, struct sockaddr *dst,
+			     int timeout_ms)
 {
 	RT_FIND_REAL(rdma_resolve_addr, -1);
 	RT_BEGIN(rdma_resolve_addr, id);
@@ -78,12 +81,14 @@ RT_API int rdma_resolve_route(struct rdma_cm_id *id, int timeout_ms)
 	return result;
 }
 
-RT_API int rdma_create_ep(struct rdma_cm_id **id, struct rdma_addrinfo *info, struct ibv_pd *pd, struct ibv_qp_init_attr *attr)
+RT_API int rdma_create_ep(struct rdma_cm_id **id, struct rdma_addrinfo *info, struct ibv_pd *pd,
+			  struct ibv_qp_init_attr *attr)
 {
 	RT_FIND_REAL(rdma_create_ep, -1);
 	RT_BEGIN(rdma_create_ep, 0);
-	struct rt_ev_address asked = rt_id_addresses(NULL, info->ai_src_len ? info->ai_src_addr : NULL,
-						     info->ai_dst_len ? info->ai_dst_addr : NULL);
+	struct rt_ev_address asked =
+		rt_id_addresses(NULL, info->ai_src_len ? info->ai_src_addr : NULL,
+				info->ai_dst_len ? info->ai_dst_addr : NULL);
 	int result;
 
 	asked.ps = info->ai_port_space;
@@ -102,17 +107,22 @@ static struct rt_outcome addrinfo_outcome(int result)
 }
 
 RT_WRAP_INT(rdma_getaddrinfo, addrinfo_outcome, -1,
-	    (const char *node, const char *service, const struct rdma_addrinfo *hints, struct rdma_addrinfo **info),
-	    (node, service, hints, info), .getaddrinfo = { result ? 0 : RT_HANDLE(*info), rt_name_of(node), rt_name_of(service) })
-RT_WRAP_VOID(rdma_freeaddrinfo, (struct rdma_addrinfo *info), (info), RT_ON(info))
+	    (const char *node, const char *service, const struct rdma_addrinfo *hints,
+	     struct rdma_addrinfo **info),
+	    (node, service, hints, info),
+	    .getaddrinfo = { result ? 0 : RT_HANDLE(*info), rt_name_of(node), rt_name_of(service) })
+RT_WRAP_VOID(rdma_freeaddrinfo, (struct rdma_addrinfo * info), (info), RT_ON(info))
 
 static struct rt_ev_address group(const struct rdma_cm_id *id, const struct sockaddr *address)
 {
 	return (struct rt_ev_address){ .id = RT_HANDLE(id), .dst = rt_address_of(address) };
 }
 
-RT_WRAP_CM(rdma_join_multicast, (struct rdma_cm_id *id, struct sockaddr *address, void *context), (id, address, context),
+RT_WRAP_CM(rdma_join_multicast, (struct rdma_cm_id * id, struct sockaddr *address, void *context),
+	   (id, address, context), .address = group(id, address))
+RT_WRAP_CM(rdma_join_multicast_ex,
+	   (struct rdma_cm_id * id, struct rdma_cm_join_mc_attr_ex *attr, void *context),
+	   (id, attr, context),
+	   .address = group(id, attr->comp_mask &RDMA_CM_JOIN_MC_ATTR_ADDRESS ? attr->addr : NULL))
+RT_WRAP_CM(rdma_leave_multicast, (struct rdma_cm_id * id, struct sockaddr *address), (id, address),
 	   .address = group(id, address))
-RT_WRAP_CM(rdma_join_multicast_ex, (struct rdma_cm_id *id, struct rdma_cm_join_mc_attr_ex *attr, void *context), (id, attr, context),
-	   .address = group(id, attr->comp_mask & RDMA_CM_JOIN_MC_ATTR_ADDRESS ? attr->addr : NULL))
-RT_WRAP_CM(rdma_leave_multicast, (struct rdma_cm_id *id, struct sockaddr *address), (id, address), .address = group(id, address))

@@ -6,6 +6,7 @@
 
 struct rt_address rt_address_of(const struct sockaddr *address);
 /* The id's own addresses, replaced by src and dst where those are given. */
-struct rt_ev_address rt_id_addresses(const struct rdma_cm_id *id, const struct sockaddr *src, const struct sockaddr *dst);
+struct rt_ev_address rt_id_addresses(const struct rdma_cm_id *id, const struct sockaddr *src,
+				     const struct sockaddr *dst);
 
 #endif

@@ -1,15 +1,18 @@
 /* Listening, connecting, and the events that follow. */
 #include "preload/cm/cm.h"
 
-RT_WRAP_CM(rdma_listen, (struct rdma_cm_id *id, int backlog), (id, backlog),
+RT_WRAP_CM(rdma_listen, (struct rdma_cm_id * id, int backlog), (id, backlog),
 	   .listen = { RT_HANDLE(id), rt_address_of(&id->route.addr.src_addr), id->ps, backlog })
-RT_WRAP_CM(rdma_get_request, (struct rdma_cm_id *listener, struct rdma_cm_id **id), (listener, id),
+RT_WRAP_CM(rdma_get_request, (struct rdma_cm_id * listener, struct rdma_cm_id **id), (listener, id),
 	   .get_request = { RT_HANDLE(listener), result ? 0 : RT_HANDLE(*id) })
 
-static struct rt_ev_connect asked_for(const struct rdma_cm_id *id, const struct rdma_conn_param *param)
+static struct rt_ev_connect asked_for(const struct rdma_cm_id *id,
+				      const struct rdma_conn_param *param)
 {
 	struct rt_ev_address where = rt_id_addresses(id, NULL, NULL);
-	struct rt_ev_connect asked = { .id = where.id, .src = where.src, .dst = where.dst, .verbs = where.verbs };
+	struct rt_ev_connect asked = {
+		.id = where.id, .src = where.src, .dst = where.dst, .verbs = where.verbs
+	};
 
 	if (param) {
 		asked.has_param = true;
@@ -40,14 +43,14 @@ static struct rt_ev_connect asked_for(const struct rdma_cm_id *id, const struct 
 WRAP_HANDSHAKE(rdma_connect)
 WRAP_HANDSHAKE(rdma_accept)
 
-RT_WRAP_CM(rdma_reject, (struct rdma_cm_id *id, const void *data, uint8_t length), (id, data, length),
-	   .reject = { RT_HANDLE(id), data ? length : 0 })
-RT_WRAP_CM(rdma_reject_ece, (struct rdma_cm_id *id, const void *data, uint8_t length), (id, data, length),
-	   .reject = { RT_HANDLE(id), data ? length : 0 })
-RT_WRAP_CM(rdma_establish, (struct rdma_cm_id *id), (id), RT_ON(id))
-RT_WRAP_CM(rdma_notify, (struct rdma_cm_id *id, enum ibv_event_type event), (id, event), RT_ON(id))
-RT_WRAP_CM(rdma_set_local_ece, (struct rdma_cm_id *id, struct ibv_ece *ece), (id, ece), RT_ON(id))
-RT_WRAP_CM(rdma_get_remote_ece, (struct rdma_cm_id *id, struct ibv_ece *ece), (id, ece), RT_ON(id))
+RT_WRAP_CM(rdma_reject, (struct rdma_cm_id * id, const void *data, uint8_t length),
+	   (id, data, length), .reject = { RT_HANDLE(id), data ? length : 0 })
+RT_WRAP_CM(rdma_reject_ece, (struct rdma_cm_id * id, const void *data, uint8_t length),
+	   (id, data, length), .reject = { RT_HANDLE(id), data ? length : 0 })
+RT_WRAP_CM(rdma_establish, (struct rdma_cm_id * id), (id), RT_ON(id))
+RT_WRAP_CM(rdma_notify, (struct rdma_cm_id * id, enum ibv_event_type event), (id, event), RT_ON(id))
+RT_WRAP_CM(rdma_set_local_ece, (struct rdma_cm_id * id, struct ibv_ece *ece), (id, ece), RT_ON(id))
+RT_WRAP_CM(rdma_get_remote_ece, (struct rdma_cm_id * id, struct ibv_ece *ece), (id, ece), RT_ON(id))
 
 RT_API int rdma_disconnect(struct rdma_cm_id *id)
 {
@@ -62,7 +65,8 @@ RT_API int rdma_disconnect(struct rdma_cm_id *id)
 }
 
 /* Until the event is acknowledged, its id cannot be destroyed. */
-static struct rt_ev_cm_event describe(const struct rdma_event_channel *channel, const struct rdma_cm_event *event)
+static struct rt_ev_cm_event describe(const struct rdma_event_channel *channel,
+				      const struct rdma_cm_event *event)
 {
 	struct rt_ev_cm_event facts = { .channel = RT_HANDLE(channel), .event = RT_CM_EVENT_NONE };
 	struct rt_ev_address where;
@@ -70,8 +74,14 @@ static struct rt_ev_cm_event describe(const struct rdma_event_channel *channel, 
 	if (!event)
 		return facts;
 	where = rt_id_addresses(event->id, NULL, NULL);
-	facts = (struct rt_ev_cm_event){ .id = where.id, .channel = facts.channel, .event = event->event, .status = event->status,
-					 .src = where.src, .dst = where.dst, .ps = where.ps, .verbs = where.verbs,
+	facts = (struct rt_ev_cm_event){ .id = where.id,
+					 .channel = facts.channel,
+					 .event = event->event,
+					 .status = event->status,
+					 .src = where.src,
+					 .dst = where.dst,
+					 .ps = where.ps,
+					 .verbs = where.verbs,
 					 .port_num = where.port_num };
 	if (event->event == RDMA_CM_EVENT_REJECTED && event->status > 0)
 		facts.reject_reason = event->status;
@@ -106,7 +116,8 @@ RT_API int rdma_get_cm_event(struct rdma_event_channel *channel, struct rdma_cm_
 RT_API int rdma_ack_cm_event(struct rdma_cm_event *event)
 {
 	RT_FIND_REAL(rdma_ack_cm_event, -1);
-	struct rt_ev_ack_cm_event acked = { event ? RT_HANDLE(event->id) : 0, event ? (int)event->event : RT_CM_EVENT_NONE };
+	struct rt_ev_ack_cm_event acked = { event ? RT_HANDLE(event->id) : 0,
+					    event ? (int)event->event : RT_CM_EVENT_NONE };
 
 	RT_FORWARD(int, rdma_ack_cm_event, rt_status, (event), .ack_cm_event = acked);
 }

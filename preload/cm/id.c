@@ -13,7 +13,8 @@ RT_API struct rdma_event_channel *rdma_create_event_channel(void)
 	return channel;
 }
 
-RT_WRAP_VOID(rdma_destroy_event_channel, (struct rdma_event_channel *channel), (channel), RT_ON(channel))
+RT_WRAP_VOID(rdma_destroy_event_channel, (struct rdma_event_channel * channel), (channel),
+	     RT_ON(channel))
 
 static struct rt_ev_device_list devices(struct ibv_context **list)
 {
@@ -24,15 +25,19 @@ static struct rt_ev_device_list devices(struct ibv_context **list)
 	return facts;
 }
 
-RT_WRAP_POINTER(struct ibv_context **, rdma_get_devices, (int *count), (count), .device_list = devices(result))
-RT_WRAP_VOID(rdma_free_devices, (struct ibv_context **list), (list), RT_ON(list))
+RT_WRAP_POINTER(struct ibv_context **, rdma_get_devices, (int *count), (count),
+		.device_list = devices(result))
+RT_WRAP_VOID(rdma_free_devices, (struct ibv_context * *list), (list), RT_ON(list))
 
-RT_WRAP_CM(rdma_create_id, (struct rdma_event_channel *channel, struct rdma_cm_id **id, void *context, enum rdma_port_space ps),
-	   (channel, id, context, ps), .create_id = { result ? 0 : RT_HANDLE(*id), RT_HANDLE(channel), ps })
-RT_WRAP_CM(rdma_migrate_id, (struct rdma_cm_id *id, struct rdma_event_channel *channel), (id, channel),
-	   .create_id = { .id = RT_HANDLE(id), .channel = RT_HANDLE(channel) })
-RT_WRAP_CM(rdma_set_option, (struct rdma_cm_id *id, int level, int name, void *value, size_t size), (id, level, name, value, size),
-	   .set_option = { RT_HANDLE(id), level, name })
+RT_WRAP_CM(rdma_create_id,
+	   (struct rdma_event_channel * channel, struct rdma_cm_id **id, void *context,
+	    enum rdma_port_space ps),
+	   (channel, id, context, ps),
+	   .create_id = { result ? 0 : RT_HANDLE(*id), RT_HANDLE(channel), ps })
+RT_WRAP_CM(rdma_migrate_id, (struct rdma_cm_id * id, struct rdma_event_channel *channel),
+	   (id, channel), .create_id = { .id = RT_HANDLE(id), .channel = RT_HANDLE(channel) })
+RT_WRAP_CM(rdma_set_option, (struct rdma_cm_id * id, int level, int name, void *value, size_t size),
+	   (id, level, name, value, size), .set_option = { RT_HANDLE(id), level, name })
 
 RT_API int rdma_destroy_id(struct rdma_cm_id *id)
 {
@@ -46,15 +51,20 @@ RT_API int rdma_destroy_id(struct rdma_cm_id *id)
 	return result;
 }
 
-RT_WRAP_VOID(rdma_destroy_ep, (struct rdma_cm_id *id), (id), RT_ON(id))
+RT_WRAP_VOID(rdma_destroy_ep, (struct rdma_cm_id * id), (id), RT_ON(id))
 
-RT_WRAP_CM(rdma_create_qp, (struct rdma_cm_id *id, struct ibv_pd *pd, struct ibv_qp_init_attr *attr), (id, pd, attr),
-	   .id_qp = { RT_HANDLE(id), result ? 0 : RT_HANDLE(id->qp) })
-RT_WRAP_CM(rdma_create_qp_ex, (struct rdma_cm_id *id, struct ibv_qp_init_attr_ex *attr), (id, attr),
-	   .id_qp = { RT_HANDLE(id), result ? 0 : RT_HANDLE(id->qp) })
-RT_WRAP_VOID(rdma_destroy_qp, (struct rdma_cm_id *id), (id), RT_ON(id))
+RT_WRAP_CM(rdma_create_qp,
+	   (struct rdma_cm_id * id, struct ibv_pd *pd, struct ibv_qp_init_attr *attr),
+	   (id, pd, attr), .id_qp = { RT_HANDLE(id), result ? 0 : RT_HANDLE(id->qp) })
+RT_WRAP_CM(rdma_create_qp_ex, (struct rdma_cm_id * id, struct ibv_qp_init_attr_ex *attr),
+	   (id, attr), .id_qp = { RT_HANDLE(id), result ? 0 : RT_HANDLE(id->qp) })
+RT_WRAP_VOID(rdma_destroy_qp, (struct rdma_cm_id * id), (id), RT_ON(id))
 
-RT_WRAP_CM(rdma_create_srq, (struct rdma_cm_id *id, struct ibv_pd *pd, struct ibv_srq_init_attr *attr), (id, pd, attr), RT_ON(id))
-RT_WRAP_CM(rdma_create_srq_ex, (struct rdma_cm_id *id, struct ibv_srq_init_attr_ex *attr), (id, attr), RT_ON(id))
-RT_WRAP_VOID(rdma_destroy_srq, (struct rdma_cm_id *id), (id), RT_ON(id))
-RT_WRAP_CM(rdma_init_qp_attr, (struct rdma_cm_id *id, struct ibv_qp_attr *attr, int *mask), (id, attr, mask), RT_ON(id))
+RT_WRAP_CM(rdma_create_srq,
+	   (struct rdma_cm_id * id, struct ibv_pd *pd, struct ibv_srq_init_attr *attr),
+	   (id, pd, attr), RT_ON(id))
+RT_WRAP_CM(rdma_create_srq_ex, (struct rdma_cm_id * id, struct ibv_srq_init_attr_ex *attr),
+	   (id, attr), RT_ON(id))
+RT_WRAP_VOID(rdma_destroy_srq, (struct rdma_cm_id * id), (id), RT_ON(id))
+RT_WRAP_CM(rdma_init_qp_attr, (struct rdma_cm_id * id, struct ibv_qp_attr *attr, int *mask),
+	   (id, attr, mask), RT_ON(id))

@@ -40,7 +40,9 @@ static void read_build_id(const unsigned char *notes, size_t size, struct rt_nam
 static int find_binary(struct dl_phdr_info *info, size_t size, void *data)
 {
 	struct search *search = data;
-	struct rt_ev_module module = { .path = search->path, .base = info->dlpi_addr, .start = UINT64_MAX };
+	struct rt_ev_module module = { .path = search->path,
+				       .base = info->dlpi_addr,
+				       .start = UINT64_MAX };
 
 	(void)size;
 	for (int i = 0; i < info->dlpi_phnum; i++) {
@@ -59,7 +61,8 @@ static int find_binary(struct dl_phdr_info *info, size_t size, void *data)
 			read_build_id((const void *)(info->dlpi_addr + info->dlpi_phdr[i].p_vaddr),
 				      info->dlpi_phdr[i].p_memsz, &module.build_id);
 	if (!realpath(info->dlpi_name[0] ? info->dlpi_name : "/proc/self/exe", search->path))
-		snprintf(search->path, sizeof(search->path), "%s", info->dlpi_name[0] ? info->dlpi_name : program_invocation_name);
+		snprintf(search->path, sizeof(search->path), "%s",
+			 info->dlpi_name[0] ? info->dlpi_name : program_invocation_name);
 	search->found = module;
 	return 1;
 }
@@ -94,7 +97,8 @@ bool rt_own_folder(char *folder, size_t size)
 	void *handle;
 	Dl_info info;
 
-	/* The loader's own record stays right after a chdir; a relative LD_PRELOAD path does not. */
+	/* The loader's own record stays right after a chdir; a relative LD_PRELOAD path does not.
+	 */
 	if (size < PATH_MAX || !dladdr1((void *)rt_own_folder, &info, &handle, RTLD_DL_LINKMAP))
 		return false;
 	if (info.dli_fname[0] == '/' && realpath(info.dli_fname, folder)) {

@@ -73,7 +73,8 @@ void rt_forget_threads(void)
 		pthread_setspecific(thread_key, NULL);
 }
 
-void rt_call_begin(struct rt_call *call, enum rt_event_type type, uint64_t subject, struct rt_origin origin)
+void rt_call_begin(struct rt_call *call, enum rt_event_type type, uint64_t subject,
+		   struct rt_origin origin)
 {
 	*call = (struct rt_call){ .type = type, .traced = rt_active() };
 	if (!call->traced)
@@ -133,7 +134,8 @@ void rt_call_record(const struct rt_call *call, struct rt_event *event)
 	}
 	if (rt_is_failure(event))
 		rt_record_failure_facts(event);
-	/* Taken last: the analyzer subtracts it from the event's time to find when the call began. */
+	/* Taken last: the analyzer subtracts it from the event's time to find when the call began.
+	 */
 	rt_announce_binary(event->site.caller);
 	event->duration = rt_now() - call->began;
 	rt_record(event);

@@ -41,7 +41,8 @@ struct rt_outcome rt_status(int result);
 /* A value that is negative only on failure. */
 struct rt_outcome rt_count(int64_t result);
 
-void rt_call_begin(struct rt_call *call, enum rt_event_type type, uint64_t subject, struct rt_origin origin);
+void rt_call_begin(struct rt_call *call, enum rt_event_type type, uint64_t subject,
+		   struct rt_origin origin);
 /* Returns true if the call is to be recorded. Polling an empty channel is not. */
 bool rt_call_returned(struct rt_call *call, struct rt_outcome outcome);
 /* Fills in the call's part of the event, unless it is an entry, and records it. */
@@ -51,11 +52,11 @@ void rt_call_record(const struct rt_call *call, struct rt_event *event);
 
 /* Declares `real`. If the library is not loaded, the wrapper fails as an old one would. */
 #define RT_FIND_REAL(symbol, ...) RT_FIND_REAL_AS(symbol, symbol, __VA_ARGS__)
-#define RT_FIND_REAL_AS(like, symbol, ...) \
+#define RT_FIND_REAL_AS(like, symbol, ...)                    \
 	__typeof__(like) *real = rt_real(RT_SYMBOL_##symbol); \
-	if (!real) {                                                    \
-		errno = ENOSYS;                                         \
-		return __VA_ARGS__;                                     \
+	if (!real) {                                          \
+		errno = ENOSYS;                               \
+		return __VA_ARGS__;                           \
 	}
 
 /* Declares `call`. */
@@ -63,17 +64,19 @@ void rt_call_record(const struct rt_call *call, struct rt_event *event);
 	struct rt_call call;    \
 	rt_call_begin(&call, RT_EV_##name, RT_HANDLE(subject), RT_ORIGIN())
 
-#define RT_ENTRY(name, ...)                                                                              \
-	do {                                                                                             \
-		if (call.traced)                                                                         \
-			rt_call_record(&call, &(struct rt_event){ .type = RT_EV_##name##_entry, __VA_ARGS__ }); \
+#define RT_ENTRY(name, ...)                                                                     \
+	do {                                                                                    \
+		if (call.traced)                                                                \
+			rt_call_record(&call, &(struct rt_event){ .type = RT_EV_##name##_entry, \
+								  __VA_ARGS__ });               \
 	} while (0)
 
 /* The event's initializer is evaluated only if the call is recorded. */
-#define RT_END(outcome, ...)                                                                       \
-	do {                                                                                       \
-		if (rt_call_returned(&call, outcome))                                              \
-			rt_call_record(&call, &(struct rt_event){ .type = call.type, __VA_ARGS__ }); \
+#define RT_END(outcome, ...)                                                                  \
+	do {                                                                                  \
+		if (rt_call_returned(&call, outcome))                                         \
+			rt_call_record(&call,                                                 \
+				       &(struct rt_event){ .type = call.type, __VA_ARGS__ }); \
 	} while (0)
 
 /* Whole wrappers for calls that need nothing else. The initializer can use `result`. */
@@ -83,17 +86,17 @@ void rt_call_record(const struct rt_call *call, struct rt_event *event);
 	RT_END(convention(result), __VA_ARGS__);      \
 	return result
 
-#define RT_WRAP_POINTER(type, name, params, args, ...)               \
-	RT_API type name params                                      \
-	{                                                            \
-		RT_FIND_REAL(name, NULL);                            \
+#define RT_WRAP_POINTER(type, name, params, args, ...)                 \
+	RT_API type name params                                        \
+	{                                                              \
+		RT_FIND_REAL(name, NULL);                              \
 		RT_FORWARD(type, name, rt_pointer, args, __VA_ARGS__); \
 	}
 
-#define RT_WRAP_INT(name, convention, if_missing, params, args, ...) \
-	RT_API int name params                                       \
-	{                                                            \
-		RT_FIND_REAL(name, if_missing);                      \
+#define RT_WRAP_INT(name, convention, if_missing, params, args, ...)  \
+	RT_API int name params                                        \
+	{                                                             \
+		RT_FIND_REAL(name, if_missing);                       \
 		RT_FORWARD(int, name, convention, args, __VA_ARGS__); \
 	}
 
@@ -101,13 +104,13 @@ void rt_call_record(const struct rt_call *call, struct rt_event *event);
 #define RT_WRAP_VERB(name, ...) RT_WRAP_INT(name, rt_status, ENOSYS, __VA_ARGS__)
 #define RT_WRAP_CM(name, ...) RT_WRAP_INT(name, rt_status, -1, __VA_ARGS__)
 
-#define RT_WRAP_VOID(name, params, args, ...)       \
-	RT_API void name params                     \
-	{                                           \
-		RT_FIND_REAL(name);                 \
-		RT_BEGIN(name, RT_FIRST args);      \
-		real args;                          \
-		RT_END(rt_status(0), __VA_ARGS__);  \
+#define RT_WRAP_VOID(name, params, args, ...)      \
+	RT_API void name params                    \
+	{                                          \
+		RT_FIND_REAL(name);                \
+		RT_BEGIN(name, RT_FIRST args);     \
+		real args;                         \
+		RT_END(rt_status(0), __VA_ARGS__); \
 	}
 
 #define RT_ON(object) .subject = RT_HANDLE(object)

@@ -10,7 +10,9 @@
 
 #define LONGEST_STALL_SECONDS 1000000
 
-struct rt_config rt_config = { .level = RT_LEVEL_ERRORS, .log = "stderr", .mute = "", .stall_ms = 10000 };
+struct rt_config rt_config = {
+	.level = RT_LEVEL_ERRORS, .log = "stderr", .mute = "", .stall_ms = 10000
+};
 
 static const char *setting(const char *name)
 {
@@ -56,7 +58,9 @@ static void check_mute_list(void)
 		for (int id = 0; id < RT_CAUSE_COUNT; id++)
 			known |= matches(list, length, rt_causes[id].id);
 		if (!known)
-			rt_complain("RDMATRACE_MUTE: \"%.*s\" matches no finding id, so it mutes nothing", (int)length, list);
+			rt_complain("RDMATRACE_MUTE: \"%.*s\" matches no finding id, so it mutes "
+				    "nothing",
+				    (int)length, list);
 	}
 }
 
@@ -87,9 +91,12 @@ void rt_read_config(void)
 	if (level && rt_constant_value(rt_level_names, level, &value))
 		rt_config.level = value;
 	else if (level)
-		rt_complain("RDMATRACE_LEVEL=%s is not off, control, errors or full; using errors", level);
+		rt_complain("RDMATRACE_LEVEL=%s is not off, control, errors or full; using errors",
+			    level);
 	if (stall && !parse_seconds(stall, &rt_config.stall_ms))
-		rt_complain("RDMATRACE_STALL=%s is not a number of seconds above 0 and up to %d; using 10", stall, LONGEST_STALL_SECONDS);
+		rt_complain("RDMATRACE_STALL=%s is not a number of seconds above 0 and up to %d; "
+			    "using 10",
+			    stall, LONGEST_STALL_SECONDS);
 
 	/* Copies, because programs overwrite their environment to set a process title. */
 	rt_config.log = (log ? strdup(log) : NULL) ?: rt_config.log;

@@ -49,7 +49,8 @@ static unsigned int table_size(void)
 	char status[1024];
 	const char *field;
 
-	if (rt_read_file(status, sizeof(status), "/proc/self/status") && (field = strstr(status, "FDSize:")))
+	if (rt_read_file(status, sizeof(status), "/proc/self/status") &&
+	    (field = strstr(status, "FDSize:")))
 		return strtoul(field + strlen("FDSize:"), NULL, 10);
 	return getdtablesize();
 }

@@ -32,7 +32,8 @@ static void report_blocked(struct rt_thread *thread, int64_t now, struct rt_text
 	thread->reported_seconds = seconds;
 	rt_record(&(struct rt_event){ .type = RT_EV_blocked,
 				      .site.caller = RT_READ(thread->caller),
-				      .blocked = { rt_name_of(rt_event_name(call)), RT_READ(thread->subject), tid, seconds } });
+				      .blocked = { rt_name_of(rt_event_name(call)),
+						   RT_READ(thread->subject), tid, seconds } });
 }
 
 static void tick(bool whole_second)
@@ -121,7 +122,8 @@ void rt_start_heartbeat(void)
 	pthread_attr_destroy(&attributes);
 	pthread_sigmask(SIG_SETMASK, &old, NULL);
 	if (error)
-		rt_say("note: no thread could be started (%s), so hangs go unnoticed", strerror(error));
+		rt_say("note: no thread could be started (%s), so hangs go unnoticed",
+		       strerror(error));
 	else
 		pthread_detach(thread);
 }

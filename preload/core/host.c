@@ -55,21 +55,25 @@ static void add(event_list *facts, const struct rt_event *fact)
 		rt_note_blind_spot(RT_BLIND_OUT_OF_MEMORY, "");
 }
 
-static bool read_gid(const char *root, const struct rt_ev_port *port, uint32_t index, event_list *facts)
+static bool read_gid(const char *root, const struct rt_ev_port *port, uint32_t index,
+		     event_list *facts)
 {
-	struct rt_event fact = { .type = RT_EV_gid, .gid = { port->device, port->port_num, index } };
+	struct rt_event fact = { .type = RT_EV_gid,
+				 .gid = { port->device, port->port_num, index } };
 	const char *device = port->device.text;
 	struct rt_name text;
 	struct in6_addr gid;
 
 	/* An empty InfiniBand slot still shows the subnet prefix. */
 	if (!READ_NAME(text, PORT_FILE "gids/%u", root, device, port->port_num, index) ||
-	    inet_pton(AF_INET6, text.text, &gid) != 1 || (index && !gid.s6_addr32[2] && !gid.s6_addr32[3]) ||
-	    IN6_IS_ADDR_UNSPECIFIED(&gid))
+	    inet_pton(AF_INET6, text.text, &gid) != 1 ||
+	    (index && !gid.s6_addr32[2] && !gid.s6_addr32[3]) || IN6_IS_ADDR_UNSPECIFIED(&gid))
 		return false;
 	inet_ntop(AF_INET6, &gid, fact.gid.gid.text, sizeof(fact.gid.gid.text));
-	READ_NAME(fact.gid.gid_type, PORT_FILE "gid_attrs/types/%u", root, device, port->port_num, index);
-	READ_NAME(fact.gid.netdev, PORT_FILE "gid_attrs/ndevs/%u", root, device, port->port_num, index);
+	READ_NAME(fact.gid.gid_type, PORT_FILE "gid_attrs/types/%u", root, device, port->port_num,
+		  index);
+	READ_NAME(fact.gid.netdev, PORT_FILE "gid_attrs/ndevs/%u", root, device, port->port_num,
+		  index);
 	add(facts, &fact);
 	return true;
 }
@@ -82,7 +86,8 @@ static void find_sibling_netdev(const char *root, struct rt_ev_port *port)
 	struct dirent *entry;
 	DIR *list;
 
-	if (snprintf(folder, sizeof(folder), "%s/%s/device/net", root, port->device.text) >= (int)sizeof(folder))
+	if (snprintf(folder, sizeof(folder), "%s/%s/device/net", root, port->device.text) >=
+	    (int)sizeof(folder))
 		return;
 	list = opendir(folder);
 	while (list && (entry = readdir(list)))
@@ -103,9 +108,9 @@ static bool read_port(const char *root, const char *device, uint32_t number, eve
 		return false;
 	port->state = (int)strtol(text.text, NULL, 10);
 	READ_NAME(text, PORT_FILE "link_layer", root, device, number);
-	port->link_layer = !strcmp(text.text, "Ethernet")   ? IBV_LINK_LAYER_ETHERNET :
-			   !strcmp(text.text, "InfiniBand") ? IBV_LINK_LAYER_INFINIBAND :
-							      IBV_LINK_LAYER_UNSPECIFIED;
+	port->link_layer = !strcmp(text.text, "Ethernet")     ? IBV_LINK_LAYER_ETHERNET
+			   : !strcmp(text.text, "InfiniBand") ? IBV_LINK_LAYER_INFINIBAND
+							      : IBV_LINK_LAYER_UNSPECIFIED;
 	READ_NAME(text, PORT_FILE "lid", root, device, number);
 	port->lid = strtoul(text.text, NULL, 0);
 	if (!READ_NAME(port->netdev, PORT_FILE "gid_attrs/ndevs/0", root, device, number))
@@ -160,8 +165,10 @@ static void read_addresses(event_list *facts)
 		if (family != AF_INET && family != AF_INET6)
 			continue;
 		ip->netdev = rt_name_of(entry->ifa_name);
-		ip->netdev.text[strcspn(ip->netdev.text, ":")] = '\0'; /* eth0:1 is a label on eth0 */
-		inet_ntop(family, ip_bytes(entry->ifa_addr), ip->address.text, sizeof(ip->address.text));
+		ip->netdev.text[strcspn(ip->netdev.text, ":")] =
+			'\0'; /* eth0:1 is a label on eth0 */
+		inet_ntop(family, ip_bytes(entry->ifa_addr), ip->address.text,
+			  sizeof(ip->address.text));
 		for (int i = 0; entry->ifa_netmask && i < (family == AF_INET ? 4 : 16); i++)
 			ip->prefix_length += __builtin_popcount(ip_bytes(entry->ifa_netmask)[i]);
 		add(facts, &fact);
@@ -174,7 +181,8 @@ static uint64_t digest_of(const event_list *facts)
 	uint64_t digest = 1;
 
 	for (size_t i = 0; i < facts->count; i++) {
-		for (const struct rt_field *field = rt_payload_fields(facts->item[i].type); field->name; field++) {
+		for (const struct rt_field *field = rt_payload_fields(facts->item[i].type);
+		     field->name; field++) {
 			struct rt_text value = rt_field_text(&facts->item[i], field);
 
 			for (const char *c = value.text; *c; c++)

@@ -53,7 +53,8 @@ static void tell(struct rt_failure *failure, enum rt_severity severity)
 	if (told < REPEATS_PRINTED)
 		rt_queue_output(rt_render(&shown, "rdmatrace: ", rt_output_has_colour()));
 	else if (told == REPEATS_PRINTED)
-		rt_say("note: further findings like this are only counted [%s]", rt_causes[shown.id].id);
+		rt_say("note: further findings like this are only counted [%s]",
+		       rt_causes[shown.id].id);
 }
 
 /* The program may crash before the wait for an excuse is over, so the cause goes out now. */
@@ -62,7 +63,8 @@ static void note(struct rt_failure *failure)
 	const struct rt_finding *finding = &failure->finding;
 
 	if (!per_id[finding->id].noted && !rt_is_muted(rt_causes[finding->id].id))
-		rt_say("note: %s: %s [%s]", finding->summary ?: "", finding->cause ?: "", rt_causes[finding->id].id);
+		rt_say("note: %s: %s [%s]", finding->summary ?: "", finding->cause ?: "",
+		       rt_causes[finding->id].id);
 	per_id[finding->id].noted = true;
 }
 
@@ -80,7 +82,8 @@ void rt_live_failure(struct rt_failure *failure)
 {
 	const char *id = rt_causes[failure->finding.id].id;
 
-	if (failure->told && failure->narrowed && !rt_is_muted(id) && per_id[failure->finding.id].told <= REPEATS_PRINTED)
+	if (failure->told && failure->narrowed && !rt_is_muted(id) &&
+	    per_id[failure->finding.id].told <= REPEATS_PRINTED)
 		rt_say("note: the flushes show which request failed: %s [%s]",
 		       rt_request_text(failure->engine, failure->requests.item).text, id);
 	if (!is_due(failure))
@@ -98,9 +101,11 @@ void rt_live_settle(bool exiting)
 	int64_t now = rt_now();
 
 	RT_EACH_FAILURE(failure, &rt_live)
-		if (is_due(failure) && (exiting || (!is_stall(failure) && now - failure->event.time >= HOLD_NS)))
+		if (is_due(failure) &&
+		    (exiting || (!is_stall(failure) && now - failure->event.time >= HOLD_NS)))
 			tell(failure, failure->finding.severity);
 	for (int id = 0; exiting && id < RT_CAUSE_COUNT; id++)
 		if (per_id[id].told > REPEATS_PRINTED && !rt_is_muted(rt_causes[id].id))
-			rt_say("note: %u more like this were not shown [%s]", per_id[id].told - REPEATS_PRINTED, rt_causes[id].id);
+			rt_say("note: %u more like this were not shown [%s]",
+			       per_id[id].told - REPEATS_PRINTED, rt_causes[id].id);
 }

@@ -147,7 +147,8 @@ void rt_check_log(void)
 		rt_config.log = absolute ?: "stderr";
 	}
 	if (!logs_to("stderr") && !log_is_writable()) {
-		rt_complain("RDMATRACE_LOG=%s cannot be written (%s); using stderr", rt_config.log, strerror(errno));
+		rt_complain("RDMATRACE_LOG=%s cannot be written (%s); using stderr", rt_config.log,
+			    strerror(errno));
 		rt_config.log = "stderr";
 	}
 }

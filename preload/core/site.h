@@ -24,7 +24,8 @@ struct rt_frame {
 	rt_origin(__builtin_return_address(0), __builtin_frame_address(0), __builtin_dwarf_cfa())
 
 /* In optimised code the frame pointer can hold anything, so only nearby stack is ever read. */
-RT_INLINE struct rt_origin rt_origin(const void *caller, const struct rt_frame *own, const void *stack)
+RT_INLINE struct rt_origin rt_origin(const void *caller, const struct rt_frame *own,
+				     const void *stack)
 {
 	struct rt_origin origin = { .caller = RT_HANDLE(caller) };
 	const struct rt_frame *frame = own->up;

@@ -134,7 +134,9 @@ static void load_provider(void)
 		const char *why = dlerror() ?: "it is from another version of rdmatrace";
 
 		if (rt_config.run)
-			rt_complain("nothing is recorded, because the LTTng module did not load: %s", why);
+			rt_complain(
+				"nothing is recorded, because the LTTng module did not load: %s",
+				why);
 	}
 	pthread_mutex_lock(&lock);
 	if (provider && !rt_provider) {
@@ -236,7 +238,9 @@ static void begin_process(void)
 	*start = (struct rt_ev_process_start){
 		.format = RT_TRACE_FORMAT,
 		.version = rt_name_of(RT_VERSION),
-		.command = rt_read_file(program, sizeof(program), "/proc/self/cmdline") ? program : program_invocation_name,
+		.command = rt_read_file(program, sizeof(program), "/proc/self/cmdline")
+				   ? program
+				   : program_invocation_name,
 		.rank = rt_launcher_rank(),
 		.job_id = rt_name_of(rt_launcher_job_id()),
 		.level = rt_config.level,
@@ -244,10 +248,12 @@ static void begin_process(void)
 		.launch = rt_config.launch,
 	};
 	gethostname(start->host.text, sizeof(start->host.text) - 1);
-	rt_read_file(start->boot_id.text, sizeof(start->boot_id.text), "/proc/sys/kernel/random/boot_id");
+	rt_read_file(start->boot_id.text, sizeof(start->boot_id.text),
+		     "/proc/sys/kernel/random/boot_id");
 
 	/* A child drops its parent's model unfreed, which spares it from copying those pages. */
-	rt_live = (struct rt_engine){ .process.history_limit = DESTROYED_OBJECTS_KEPT, .on_failure = rt_live_failure };
+	rt_live = (struct rt_engine){ .process.history_limit = DESTROYED_OBJECTS_KEPT,
+				      .on_failure = rt_live_failure };
 	process_id = rt_random_id();
 	announced_blind_spots = 0;
 	RT_WRITE(rt_last_seq, 0);

@@ -26,7 +26,8 @@ void rt_unlock(void);
 void rt_record(struct rt_event *event);
 void rt_trace_only(struct rt_event *event);
 void rt_note_blind_spot(enum rt_blind_spot spot, const char *call);
-#define RT_RECORD(name, ...) rt_record(&(struct rt_event){ .type = RT_EV_##name, .name = { __VA_ARGS__ } })
+#define RT_RECORD(name, ...) \
+	rt_record(&(struct rt_event){ .type = RT_EV_##name, .name = { __VA_ARGS__ } })
 
 /* Without the lock. */
 void rt_trace_traffic(struct rt_event *event);

@@ -57,7 +57,8 @@ static bool is_ours(void *handle, const char *name)
 {
 	const char *level;
 
-	if (handle == RTLD_NEXT || handle == RTLD_DEFAULT || rt_symbol_named(name) == RT_SYMBOL_COUNT)
+	if (handle == RTLD_NEXT || handle == RTLD_DEFAULT ||
+	    rt_symbol_named(name) == RT_SYMBOL_COUNT)
 		return false;
 	level = getenv("RDMATRACE_LEVEL");
 	return !level || strcasecmp(level, "off") != 0;

@@ -10,7 +10,7 @@
 
 struct tables {
 	const uint32_t *gnu_hash;
-	const ElfW(Sym) *symbols;
+	const ElfW(Sym) * symbols;
 	const char *names;
 };
 
@@ -20,7 +20,8 @@ static struct tables tables_of(const struct link_map *library)
 
 	for (const ElfW(Dyn) *entry = library->l_ld; entry->d_tag != DT_NULL; entry++) {
 		/* The loader relocates these in place on most architectures, but not on all. */
-		uintptr_t address = entry->d_un.d_ptr + (entry->d_un.d_ptr < library->l_addr ? library->l_addr : 0);
+		uintptr_t address = entry->d_un.d_ptr +
+				    (entry->d_un.d_ptr < library->l_addr ? library->l_addr : 0);
 
 		if (entry->d_tag == DT_GNU_HASH)
 			tables.gnu_hash = (const void *)address;
@@ -40,9 +41,10 @@ static int compare(const char *text, const char *start, size_t limit)
 	return limit ? *text - *start : 0;
 }
 
-static const ElfW(Sym) *find_symbol(const struct tables *tables, const char *name)
+static const ElfW(Sym) * find_symbol(const struct tables *tables, const char *name)
 {
-	const uint32_t *header = tables->gnu_hash; /* buckets, first hashed symbol, bloom words, shift */
+	const uint32_t *header =
+		tables->gnu_hash; /* buckets, first hashed symbol, bloom words, shift */
 	const uint32_t *buckets = (const void *)((const ElfW(Addr) *)(header + 4) + header[2]);
 	const uint32_t *chain = buckets + header[0];
 	uint32_t hash = 5381;
@@ -61,7 +63,7 @@ static const ElfW(Sym) *find_symbol(const struct tables *tables, const char *nam
 static void *find_in(const struct link_map *library, const char *name)
 {
 	const char *file = library->l_name;
-	const ElfW(Sym) *symbol;
+	const ElfW(Sym) * symbol;
 	struct tables tables;
 
 	for (const char *c = file; *c; c++)
@@ -70,7 +72,8 @@ static void *find_in(const struct link_map *library, const char *name)
 	if (compare(file, "libc.so.", 8) && compare(file, "libdl.so.", 9))
 		return NULL;
 	tables = tables_of(library);
-	symbol = tables.gnu_hash && tables.symbols && tables.names ? find_symbol(&tables, name) : NULL;
+	symbol = tables.gnu_hash && tables.symbols && tables.names ? find_symbol(&tables, name)
+								   : NULL;
 	return symbol ? (void *)(library->l_addr + symbol->st_value) : NULL;
 }
 
@@ -81,7 +84,8 @@ static void *find_once(void **cache, const char *name)
 
 	if (function)
 		return function;
-	for (const struct link_map *library = _r_debug.r_map; library && !function; library = library->l_next)
+	for (const struct link_map *library = _r_debug.r_map; library && !function;
+	     library = library->l_next)
 		function = find_in(library, name);
 	RT_WRITE(*cache, function);
 	return function;
@@ -103,7 +107,8 @@ rt_dlvsym_function *rt_libc_dlvsym(void)
 
 void *rt_next_symbol(const char *name)
 {
-	/* dlsym decides what "next" means by its return address, so this must not be a tail call. */
+	/* dlsym decides what "next" means by its return address, so this must not be a tail call.
+	 */
 	void *volatile function = rt_libc_dlsym()(RTLD_NEXT, name);
 
 	return function;

@@ -6,7 +6,9 @@
 
 static enum rt_queue kind_of(const struct rt_post *post)
 {
-	return post->srq ? RT_QUEUE_SRQ : post->ring == &post->qp->send ? RT_QUEUE_SEND : RT_QUEUE_RECV;
+	return post->srq		       ? RT_QUEUE_SRQ
+	       : post->ring == &post->qp->send ? RT_QUEUE_SEND
+					       : RT_QUEUE_RECV;
 }
 
 static const void *queue_of(const struct rt_post *post)
@@ -31,13 +33,18 @@ static void trace_request(const struct rt_post *post, const struct rt_posted *re
 	/* Not zeroed: the event is large, and the probe reads only these fields. */
 	if (kind_of(post) == RT_QUEUE_SEND) {
 		event.type = RT_EV_send_wr;
-		event.send_wr = (struct rt_ev_send_wr){ qp_num, RT_HANDLE(queue_of(post)), slot->opcode, slot->flags, slot->wr_id,
-							slot->num_sge, slot->addr, request->length, slot->lkey,
-							slot->remote_addr, slot->rkey, slot->caller };
+		event.send_wr = (struct rt_ev_send_wr){ qp_num,	      RT_HANDLE(queue_of(post)),
+							slot->opcode, slot->flags,
+							slot->wr_id,  slot->num_sge,
+							slot->addr,   request->length,
+							slot->lkey,   slot->remote_addr,
+							slot->rkey,   slot->caller };
 	} else {
 		event.type = RT_EV_recv_wr;
-		event.recv_wr = (struct rt_ev_recv_wr){ qp_num, RT_HANDLE(queue_of(post)), slot->wr_id, slot->num_sge,
-							slot->addr, request->length, slot->lkey, slot->caller };
+		event.recv_wr = (struct rt_ev_recv_wr){ qp_num,	     RT_HANDLE(queue_of(post)),
+							slot->wr_id, slot->num_sge,
+							slot->addr,  request->length,
+							slot->lkey,  slot->caller };
 	}
 	rt_trace_traffic(&event);
 }
@@ -62,8 +69,10 @@ static void list_first_uses(const struct rt_post *post, uint32_t opcodes)
 {
 	struct rt_posted request;
 
-	for (uint64_t index = post->mark.posted; opcodes && index < RT_READ(post->ring->posted); index++) {
-		if (!rt_ring_read(post->ring, index, &request) || !(opcodes >> (request.slot.opcode & 31) & 1))
+	for (uint64_t index = post->mark.posted; opcodes && index < RT_READ(post->ring->posted);
+	     index++) {
+		if (!rt_ring_read(post->ring, index, &request) ||
+		    !(opcodes >> (request.slot.opcode & 31) & 1))
 			continue;
 		opcodes &= ~(1U << (request.slot.opcode & 31));
 		rt_list_request(queue_of(post), RT_QUEUE_SEND, &request);
@@ -96,8 +105,11 @@ static struct rt_ev_post describe(const struct rt_post *post, struct rt_ring_mar
 	const struct rt_tracked_qp *qp = post->qp;
 
 	if (kind_of(post) == RT_QUEUE_SEND) {
-		facts.outstanding = accepted.posted - rt_ring_first_unretired(post->ring, RT_READ(qp->send_completed));
-		facts.unsignaled = accepted.posted - rt_ring_first_unretired(post->ring, accepted.signaled);
+		facts.outstanding =
+			accepted.posted -
+			rt_ring_first_unretired(post->ring, RT_READ(qp->send_completed));
+		facts.unsignaled =
+			accepted.posted - rt_ring_first_unretired(post->ring, accepted.signaled);
 	} else if (qp) {
 		facts.outstanding = accepted.posted - RT_READ(qp->recv_completed) - qp->recv_failed;
 	}
@@ -106,12 +118,15 @@ static struct rt_ev_post describe(const struct rt_post *post, struct rt_ring_mar
 
 void rt_after_refusal(const struct rt_post *post, int result, struct rt_ring_mark accepted)
 {
-	struct rt_event event = { .type = post->call, .ret = result, .error = rt_status(result).error,
+	struct rt_event event = { .type = post->call,
+				  .ret = result,
+				  .error = rt_status(result).error,
 				  .site = rt_site_of(&post->origin) };
 	struct rt_ring *ring = post->ring;
 	uint64_t refusals = RT_READ(ring->refused) + 1;
 	/* When only the doorbell failed, any request of the chain can be the reason. */
-	uint64_t first = RT_READ(ring->posted) > accepted.posted ? accepted.posted : post->mark.posted;
+	uint64_t first =
+		RT_READ(ring->posted) > accepted.posted ? accepted.posted : post->mark.posted;
 	bool has_refused = first == accepted.posted;
 	struct rt_posted refused, request;
 
@@ -121,7 +136,8 @@ void rt_after_refusal(const struct rt_post *post, int result, struct rt_ring_mar
 	rt_ring_roll_back(ring, accepted);
 
 	/* Spinning on a full queue is normal flow control. */
-	if ((refusals > REFUSALS_RECORDED && refusals & (refusals - 1) && event.error == ENOMEM) || !rt_lock())
+	if ((refusals > REFUSALS_RECORDED && refusals & (refusals - 1) && event.error == ENOMEM) ||
+	    !rt_lock())
 		return;
 	snapshot(post, RT_SNAPSHOT_ERROR);
 	if (has_refused)

@@ -8,7 +8,8 @@ struct window {
 	uint64_t first, end;
 };
 
-/* Sends complete in order, so the first to fail is after the last success, and no later than the next signaled. */
+/* Sends complete in order, so the first to fail is after the last success, and no later than the
+ * next signaled. */
 static struct window send_window(const struct rt_tracked_qp *qp, bool first_failure)
 {
 	uint64_t completed = RT_READ(qp->send_completed);
@@ -16,7 +17,8 @@ static struct window send_window(const struct rt_tracked_qp *qp, bool first_fail
 	if (!rt_counts_are_exact(qp))
 		return (struct window){ rt_ring_oldest(&qp->send), RT_ACQUIRE(qp->send.posted) };
 	return (struct window){ rt_ring_first_unretired(&qp->send, completed),
-				first_failure ? rt_ring_first_unretired(&qp->send, completed + 1) : RT_ACQUIRE(qp->send.posted) };
+				first_failure ? rt_ring_first_unretired(&qp->send, completed + 1)
+					      : RT_ACQUIRE(qp->send.posted) };
 }
 
 static bool holds(const struct rt_ring *ring, struct window window, uint64_t wr_id)
@@ -42,11 +44,13 @@ static struct window next_receive(const struct rt_tracked_qp *qp)
 
 static bool only_senders_get(enum ibv_wc_status status)
 {
-	return status == IBV_WC_REM_ACCESS_ERR || status == IBV_WC_REM_OP_ERR || status == IBV_WC_RETRY_EXC_ERR ||
-	       status == IBV_WC_RNR_RETRY_EXC_ERR || status == IBV_WC_BAD_RESP_ERR || status == IBV_WC_MW_BIND_ERR;
+	return status == IBV_WC_REM_ACCESS_ERR || status == IBV_WC_REM_OP_ERR ||
+	       status == IBV_WC_RETRY_EXC_ERR || status == IBV_WC_RNR_RETRY_EXC_ERR ||
+	       status == IBV_WC_BAD_RESP_ERR || status == IBV_WC_MW_BIND_ERR;
 }
 
-static enum rt_queue which_queue(struct rt_tracked_qp *qp, const struct rt_tracked_cq *cq, const struct ibv_wc *wc)
+static enum rt_queue which_queue(struct rt_tracked_qp *qp, const struct rt_tracked_cq *cq,
+				 const struct ibv_wc *wc)
 {
 	enum rt_queue receives = qp->made.srq ? RT_QUEUE_SRQ : RT_QUEUE_RECV;
 	struct window sends = send_window(qp, !qp->send_failed);
@@ -67,7 +71,9 @@ static enum rt_queue which_queue(struct rt_tracked_qp *qp, const struct rt_track
 	qp->inexact |= qp->send_failed || wc->status == IBV_WC_WR_FLUSH_ERR;
 	if (RT_READ(qp->send_completed) + qp->send_failed >= RT_READ(qp->send.signaled))
 		return wc->status == IBV_WC_REM_INV_REQ_ERR ? RT_QUEUE_SEND : receives;
-	return wc->status == IBV_WC_LOC_LEN_ERR || wc->status == IBV_WC_LOC_QP_OP_ERR ? receives : RT_QUEUE_SEND;
+	return wc->status == IBV_WC_LOC_LEN_ERR || wc->status == IBV_WC_LOC_QP_OP_ERR
+		       ? receives
+		       : RT_QUEUE_SEND;
 }
 
 /* Without a QP number, the wr_id must be in the ring of exactly one of the CQ's QPs. */
@@ -76,8 +82,10 @@ static struct rt_tracked_qp *owner_of(const struct rt_tracked_cq *cq, uint64_t w
 	struct rt_tracked_qp *found = NULL;
 
 	RT_EACH_TRACKED(struct rt_tracked_qp, qp, &rt_qps) {
-		if ((qp->made.send_cq == cq->made.cq && holds(&qp->send, whole(&qp->send), wr_id)) ||
-		    (qp->made.recv_cq == cq->made.cq && holds(&qp->recv, whole(&qp->recv), wr_id))) {
+		if ((qp->made.send_cq == cq->made.cq &&
+		     holds(&qp->send, whole(&qp->send), wr_id)) ||
+		    (qp->made.recv_cq == cq->made.cq &&
+		     holds(&qp->recv, whole(&qp->recv), wr_id))) {
 			if (found)
 				return NULL;
 			found = qp;
@@ -102,20 +110,26 @@ static void list_matches(const void *queue, enum rt_queue kind, const struct rt_
 	}
 }
 
-static void list_candidates(struct rt_tracked_qp *qp, const struct rt_bad_completion *bad, struct rt_ev_completion_error *error)
+static void list_candidates(struct rt_tracked_qp *qp, const struct rt_bad_completion *bad,
+			    struct rt_ev_completion_error *error)
 {
-	struct rt_tracked_srq *srq = rt_table_find(&rt_srqs, (const void *)(uintptr_t)qp->made.srq, 0);
-	struct window window = bad->queue == RT_QUEUE_SEND ? (struct window){ bad->index, bad->end } :
-							     (struct window){ bad->index, bad->index + 1 };
+	struct rt_tracked_srq *srq =
+		rt_table_find(&rt_srqs, (const void *)(uintptr_t)qp->made.srq, 0);
+	struct window window = bad->queue == RT_QUEUE_SEND
+				       ? (struct window){ bad->index, bad->end }
+				       : (struct window){ bad->index, bad->index + 1 };
 
 	if (bad->queue == RT_QUEUE_SEND) {
 		if (!holds(&qp->send, window, bad->wr_id))
 			window = whole(&qp->send);
 		else if (window.first && window.first == rt_ring_oldest(&qp->send))
-			error->unlisted = window.first; /* at most: the run may begin before the ring does */
+			error->unlisted =
+				window.first; /* at most: the run may begin before the ring does */
 		list_matches(qp->qp, RT_QUEUE_SEND, &qp->send, window, error);
 	} else if (bad->queue == RT_QUEUE_RECV) {
-		list_matches(qp->qp, RT_QUEUE_RECV, &qp->recv, holds(&qp->recv, window, bad->wr_id) ? window : whole(&qp->recv), error);
+		list_matches(qp->qp, RT_QUEUE_RECV, &qp->recv,
+			     holds(&qp->recv, window, bad->wr_id) ? window : whole(&qp->recv),
+			     error);
 	} else if (bad->queue == RT_QUEUE_SRQ && srq) {
 		list_matches(srq->entry.key, RT_QUEUE_SRQ, &srq->recv, whole(&srq->recv), error);
 	}
@@ -123,12 +137,17 @@ static void list_candidates(struct rt_tracked_qp *qp, const struct rt_bad_comple
 
 static void report(struct rt_tracked_cq *cq, const struct rt_bad_completion *bad)
 {
-	struct rt_tracked_qp *qp = bad->has_qp ? rt_table_find(&rt_qps, cq->context, bad->qp_num) : NULL;
+	struct rt_tracked_qp *qp =
+		bad->has_qp ? rt_table_find(&rt_qps, cq->context, bad->qp_num) : NULL;
 	struct rt_event event = { .type = RT_EV_completion_error,
 				  .site = rt_site_of(&cq->polled_at),
-				  .completion_error = { .qp = qp ? qp->made.qp : 0, .cq = cq->made.cq, .qp_num = bad->qp_num,
-							.queue = bad->queue, .status = bad->status,
-							.vendor_err = bad->vendor_err, .wr_id = bad->wr_id } };
+				  .completion_error = { .qp = qp ? qp->made.qp : 0,
+							.cq = cq->made.cq,
+							.qp_num = bad->qp_num,
+							.queue = bad->queue,
+							.status = bad->status,
+							.vendor_err = bad->vendor_err,
+							.wr_id = bad->wr_id } };
 
 	if (bad->status != IBV_WC_WR_FLUSH_ERR)
 		rt_record_failure_facts(&event);
@@ -149,11 +168,13 @@ static void report_all(struct rt_tracked_cq *cq)
 
 static bool is_worth_an_event(uint64_t count, enum ibv_wc_status status)
 {
-	return count == 1 || (status != IBV_WC_WR_FLUSH_ERR && (count <= ERRORS_RECORDED || !(count & (count - 1))));
+	return count == 1 || (status != IBV_WC_WR_FLUSH_ERR &&
+			      (count <= ERRORS_RECORDED || !(count & (count - 1))));
 }
 
 /* Returns how many have failed on its queue, with this one. */
-static uint64_t count_on_qp(struct rt_tracked_qp *qp, const struct rt_tracked_cq *cq, const struct ibv_wc *wc, struct rt_bad_completion *bad)
+static uint64_t count_on_qp(struct rt_tracked_qp *qp, const struct rt_tracked_cq *cq,
+			    const struct ibv_wc *wc, struct rt_bad_completion *bad)
 {
 	struct window window;
 
@@ -169,8 +190,11 @@ static uint64_t count_on_qp(struct rt_tracked_qp *qp, const struct rt_tracked_cq
 
 void rt_count_bad_completion(struct rt_tracked_cq *cq, const struct ibv_wc *wc, bool has_qp_num)
 {
-	struct rt_bad_completion bad = { .wr_id = wc->wr_id, .qp_num = wc->qp_num, .vendor_err = wc->vendor_err,
-					 .status = wc->status, .queue = RT_QUEUE_UNKNOWN };
+	struct rt_bad_completion bad = { .wr_id = wc->wr_id,
+					 .qp_num = wc->qp_num,
+					 .vendor_err = wc->vendor_err,
+					 .status = wc->status,
+					 .queue = RT_QUEUE_UNKNOWN };
 	struct rt_tracked_qp *qp;
 
 	if (!rt_lock())
@@ -178,7 +202,8 @@ void rt_count_bad_completion(struct rt_tracked_cq *cq, const struct ibv_wc *wc, 
 	qp = has_qp_num ? rt_table_find(&rt_qps, cq->context, wc->qp_num) : owner_of(cq, wc->wr_id);
 	if (!qp && !has_qp_num)
 		RT_WRITE(cq->anonymous, true);
-	if (is_worth_an_event(qp && qp->qp ? count_on_qp(qp, cq, wc, &bad) : ++cq->stray_errors, wc->status)) {
+	if (is_worth_an_event(qp && qp->qp ? count_on_qp(qp, cq, wc, &bad) : ++cq->stray_errors,
+			      wc->status)) {
 		if (cq->bad_count == RT_BAD_COMPLETIONS_KEPT)
 			report_all(cq);
 		cq->bad[cq->bad_count++] = bad;
@@ -196,8 +221,11 @@ void rt_report_bad_completions(struct rt_tracked_cq *cq)
 
 void rt_report_failed_poll(struct rt_tracked_cq *cq, enum rt_event_type call, int result)
 {
-	struct rt_event event = { .type = call, .ret = result, .site = rt_site_of(&cq->polled_at),
-				  .error = result > 0 ? result : RT_ERROR_UNKNOWN, .subject = cq->made.cq };
+	struct rt_event event = { .type = call,
+				  .ret = result,
+				  .site = rt_site_of(&cq->polled_at),
+				  .error = result > 0 ? result : RT_ERROR_UNKNOWN,
+				  .subject = cq->made.cq };
 
 	if (!rt_lock())
 		return;

@@ -69,7 +69,8 @@ enum rt_hold rt_guard_lock(struct rt_guard *guard)
 	uintptr_t self = (uintptr_t)&rt_thread_mark, holder = 0, last_holder = 0;
 	struct wait wait = { 0 };
 
-	while (!__atomic_compare_exchange_n(&guard->holder, &holder, self, false, __ATOMIC_ACQUIRE, __ATOMIC_RELAXED)) {
+	while (!__atomic_compare_exchange_n(&guard->holder, &holder, self, false, __ATOMIC_ACQUIRE,
+					    __ATOMIC_RELAXED)) {
 		if (holder != last_holder)
 			wait.since = 0; /* it is changing hands, so nobody is stuck */
 		last_holder = holder;

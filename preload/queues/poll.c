@@ -7,8 +7,9 @@ static RT_COLD void trace_completion(const struct rt_tracked_cq *cq, const struc
 	struct rt_event event;
 
 	event.type = RT_EV_wc;
-	event.wc = (struct rt_ev_wc){ wc->qp_num, cq->made.cq, wc->status, valid ? (int)wc->opcode : -1,
-				      wc->wr_id, valid ? wc->byte_len : 0 };
+	event.wc = (struct rt_ev_wc){ wc->qp_num, cq->made.cq,
+				      wc->status, valid ? (int)wc->opcode : -1,
+				      wc->wr_id,  valid ? wc->byte_len : 0 };
 	rt_trace_traffic(&event);
 }
 
@@ -55,7 +56,8 @@ int rt_poll_cq(struct ibv_cq *cq, int count, struct ibv_wc *wc)
 			tracked->polled_at = RT_ORIGIN();
 			rt_count_bad_completion(tracked, &wc[i], true);
 		} else {
-			count_success(rt_table_find(&rt_qps, tracked->context, wc[i].qp_num), wc[i].opcode, wc[i].byte_len);
+			count_success(rt_table_find(&rt_qps, tracked->context, wc[i].qp_num),
+				      wc[i].opcode, wc[i].byte_len);
 		}
 	}
 	if (RT_UNLIKELY(result < 0)) {
@@ -95,7 +97,8 @@ static RT_COLD void examine_current(struct rt_tracked_cq *tracked, struct ibv_cq
 	wc.qp_num = has_qp_num ? ibv_wc_read_qp_num(cq) : only ? only->made.qp_num : 0;
 	if (wc.status == IBV_WC_SUCCESS) {
 		wc.opcode = ibv_wc_read_opcode(cq);
-		wc.byte_len = tracked->wc_flags & IBV_WC_EX_WITH_BYTE_LEN ? ibv_wc_read_byte_len(cq) : 0;
+		wc.byte_len =
+			tracked->wc_flags & IBV_WC_EX_WITH_BYTE_LEN ? ibv_wc_read_byte_len(cq) : 0;
 	}
 	if (rt_config.level == RT_LEVEL_FULL)
 		trace_completion(tracked, &wc);
@@ -122,7 +125,10 @@ RT_INLINE void count_current(struct rt_tracked_cq *tracked, struct ibv_cq_ex *cq
 	else if (!qp)
 		RT_WRITE(tracked->anonymous, true);
 	opcode = ibv_wc_read_opcode(cq);
-	count_success(qp, opcode, opcode & IBV_WC_RECV && tracked->wc_flags & IBV_WC_EX_WITH_BYTE_LEN ? ibv_wc_read_byte_len(cq) : 0);
+	count_success(qp, opcode,
+		      opcode & IBV_WC_RECV && tracked->wc_flags & IBV_WC_EX_WITH_BYTE_LEN
+			      ? ibv_wc_read_byte_len(cq)
+			      : 0);
 }
 
 static int start_poll(struct ibv_cq_ex *cq, struct ibv_poll_cq_attr *attr)

@@ -1,19 +1,24 @@
-/* The hooks for posting. Requests are recorded first, so that a completion never beats its record. */
+/* The hooks for posting. Requests are recorded first, so that a completion never beats its record.
+ */
 #include "preload/queues/queues.h"
 
 /* A provider stops at a full queue, so it survives a chain that loops. This must too. */
 #define LONGEST_CHAIN (1U << 21)
 
-RT_INLINE uint32_t record_send(struct rt_tracked_qp *qp, const struct ibv_send_wr *wr, const struct rt_origin *origin)
+RT_INLINE uint32_t record_send(struct rt_tracked_qp *qp, const struct ibv_send_wr *wr,
+			       const struct rt_origin *origin)
 {
 	const uint32_t no_data = 1U << IBV_WR_LOCAL_INV | 1U << IBV_WR_BIND_MW;
-	const uint32_t atomics = 1U << IBV_WR_ATOMIC_CMP_AND_SWP | 1U << IBV_WR_ATOMIC_FETCH_AND_ADD;
+	const uint32_t atomics =
+		1U << IBV_WR_ATOMIC_CMP_AND_SWP | 1U << IBV_WR_ATOMIC_FETCH_AND_ADD;
 	struct rt_ring *ring = &qp->send;
 	struct rt_slot *slot = rt_ring_begin(ring, wr->wr_id, origin);
-	uint32_t opcode = rt_ring_set_send(ring, slot, wr->opcode, wr->send_flags | qp->forced_flags);
+	uint32_t opcode =
+		rt_ring_set_send(ring, slot, wr->opcode, wr->send_flags | qp->forced_flags);
 
 	/* Requests that carry no data may leave sg_list unset. */
-	RT_ADD(ring->bytes, rt_ring_set_sges(ring, slot, wr->sg_list, opcode & no_data ? 0 : wr->num_sge));
+	RT_ADD(ring->bytes,
+	       rt_ring_set_sges(ring, slot, wr->sg_list, opcode & no_data ? 0 : wr->num_sge));
 	if (RT_UNLIKELY(qp->datagram)) {
 		RT_WRITE(slot->remote_addr, wr->wr.ud.remote_qpn);
 		RT_WRITE(slot->rkey, wr->wr.ud.remote_qkey);
@@ -55,17 +60,18 @@ RT_INLINE void record_receives(struct rt_ring *ring, const struct ibv_recv_wr *w
  * A NULL in bad_wr means that the chain was all queued, and then the doorbell failed. A provider
  * can also leave it unset, so any other value counts only if it is in the chain.
  */
-#define REFUSED_IN(first, bad)                                                       \
-	({                                                                           \
-		__typeof__(first) found = (first);                                   \
-		uint32_t left = LONGEST_CHAIN;                                       \
-		while ((bad) && found && found != *(bad) && left--)                  \
-			found = found->next;                                         \
-		(bad) && found == *(bad) ? found : (first);                          \
+#define REFUSED_IN(first, bad)                                      \
+	({                                                          \
+		__typeof__(first) found = (first);                  \
+		uint32_t left = LONGEST_CHAIN;                      \
+		while ((bad) && found && found != *(bad) && left--) \
+			found = found->next;                        \
+		(bad) && found == *(bad) ? found : (first);         \
 	})
 
 /* After a failure the chain is recorded again, as far as bad_wr. */
-static RT_COLD void sends_refused(struct rt_post post, const struct ibv_send_wr *wr, struct ibv_send_wr **bad, int result)
+static RT_COLD void sends_refused(struct rt_post post, const struct ibv_send_wr *wr,
+				  struct ibv_send_wr **bad, int result)
 {
 	const struct ibv_send_wr *refused = REFUSED_IN(wr, bad);
 	struct rt_ring_mark accepted;
@@ -78,7 +84,8 @@ static RT_COLD void sends_refused(struct rt_post post, const struct ibv_send_wr 
 	rt_after_refusal(&post, result, accepted);
 }
 
-static RT_COLD void receives_refused(struct rt_post post, const struct ibv_recv_wr *wr, struct ibv_recv_wr **bad, int result)
+static RT_COLD void receives_refused(struct rt_post post, const struct ibv_recv_wr *wr,
+				     struct ibv_recv_wr **bad, int result)
 {
 	const struct ibv_recv_wr *refused = REFUSED_IN(wr, bad);
 	struct rt_ring_mark accepted;
@@ -107,7 +114,8 @@ int rt_post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr *
 	opcodes = record_sends(tracked, wr, NULL, &origin);
 	result = tracked->post_send(qp, wr, bad);
 	if (RT_UNLIKELY(result || opcodes & ~RT_READ(tracked->send.quiet_opcodes))) {
-		struct rt_post post = { RT_EV_ibv_post_send, tracked, NULL, &tracked->send, mark, origin };
+		struct rt_post post = { RT_EV_ibv_post_send, tracked, NULL,
+					&tracked->send,	     mark,    origin };
 
 		if (result)
 			sends_refused(post, wr, bad, result);
@@ -118,12 +126,14 @@ int rt_post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr *
 	return result;
 }
 
-RT_INLINE void after_receives(struct rt_post post, const struct ibv_recv_wr *wr, struct ibv_recv_wr **bad, int result)
+RT_INLINE void after_receives(struct rt_post post, const struct ibv_recv_wr *wr,
+			      struct ibv_recv_wr **bad, int result)
 {
 	if (RT_UNLIKELY(result))
 		receives_refused(post, wr, bad, result);
 	else if (RT_UNLIKELY(!RT_READ(post.ring->quiet_opcodes)))
-		rt_after_post(&(struct rt_post){ post.call, post.qp, post.srq, post.ring, post.mark, post.origin });
+		rt_after_post(&(struct rt_post){ post.call, post.qp, post.srq, post.ring, post.mark,
+						 post.origin });
 }
 
 int rt_post_recv(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad)
@@ -140,7 +150,9 @@ int rt_post_recv(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr *
 	mark.posted = RT_READ(tracked->recv.posted);
 	record_receives(&tracked->recv, wr, NULL, &origin);
 	result = tracked->post_recv(qp, wr, bad);
-	after_receives((struct rt_post){ RT_EV_ibv_post_recv, tracked, NULL, &tracked->recv, mark, origin }, wr, bad, result);
+	after_receives((struct rt_post){ RT_EV_ibv_post_recv, tracked, NULL, &tracked->recv, mark,
+					 origin },
+		       wr, bad, result);
 	rt_guard_leave(&tracked->recv.guard, hold);
 	return result;
 }
@@ -159,7 +171,9 @@ int rt_post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *wr, struct ibv_rec
 	mark.posted = RT_READ(tracked->recv.posted);
 	record_receives(&tracked->recv, wr, NULL, &origin);
 	result = tracked->post_srq_recv(srq, wr, bad);
-	after_receives((struct rt_post){ RT_EV_ibv_post_srq_recv, NULL, tracked, &tracked->recv, mark, origin }, wr, bad, result);
+	after_receives((struct rt_post){ RT_EV_ibv_post_srq_recv, NULL, tracked, &tracked->recv,
+					 mark, origin },
+		       wr, bad, result);
 	rt_guard_leave(&tracked->recv.guard, hold);
 	return result;
 }
@@ -168,8 +182,12 @@ int rt_post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *wr, struct ibv_rec
 int rt_bind_mw(struct ibv_qp *qp, struct ibv_mw *mw, struct ibv_mw_bind *bind)
 {
 	__typeof__(rt_bind_mw) *real = rt_context_of(qp->context)->ops.bind_mw;
-	struct rt_post post = { .call = RT_EV_ibv_bind_mw, .qp = rt_adopt_qp(qp), .origin = RT_ORIGIN() };
-	struct ibv_send_wr wr = { .wr_id = bind->wr_id, .opcode = IBV_WR_BIND_MW, .send_flags = bind->send_flags };
+	struct rt_post post = { .call = RT_EV_ibv_bind_mw,
+				.qp = rt_adopt_qp(qp),
+				.origin = RT_ORIGIN() };
+	struct ibv_send_wr wr = { .wr_id = bind->wr_id,
+				  .opcode = IBV_WR_BIND_MW,
+				  .send_flags = bind->send_flags };
 	enum rt_hold hold;
 	int result;
 

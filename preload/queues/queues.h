@@ -8,7 +8,7 @@
 
 struct rt_tracked_context {
 	struct rt_entry entry;
-	struct ibv_context_ops ops;	/* the provider's, before they were hooked */
+	struct ibv_context_ops ops;    /* the provider's, before they were hooked */
 	struct verbs_context extended; /* likewise; only hooked slots are set */
 };
 
@@ -37,7 +37,7 @@ struct rt_tracked_cq {
 	uint64_t completions, empty_polls;
 	uint64_t completions_when_empty;
 	uint32_t bad_count;
-	enum rt_hold hold; /* from start_poll to end_poll */
+	enum rt_hold hold;	       /* from start_poll to end_poll */
 	struct rt_tracked_qp *only_qp; /* while it serves exactly one */
 
 	int (*start_poll)(struct ibv_cq_ex *cq, struct ibv_poll_cq_attr *attr);
@@ -62,7 +62,8 @@ struct rt_tracked_cq {
 /* An extended QP's functions. wr_flush follows wr_atomic_write, but rdma-core 44 lacks it. */
 struct rt_qp_ex {
 	struct ibv_qp_ex qp;
-	void (*wr_flush)(struct ibv_qp_ex *qp, uint32_t rkey, uint64_t remote_addr, size_t length, uint8_t type, uint8_t level);
+	void (*wr_flush)(struct ibv_qp_ex *qp, uint32_t rkey, uint64_t remote_addr, size_t length,
+			 uint8_t type, uint8_t level);
 };
 
 struct rt_batch {
@@ -80,7 +81,7 @@ struct rt_tracked_qp {
 	int (*post_recv)(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad);
 	unsigned int forced_flags; /* IBV_SEND_SIGNALED with sq_sig_all */
 	bool datagram, iwarp;
-	bool inexact; /* some of its requests or completions are not seen */
+	bool inexact;	/* some of its requests or completions are not seen */
 	bool was_reset; /* so its CQ may hold completions from before */
 	struct rt_ring send, recv;
 	struct rt_batch *batch;

@@ -10,11 +10,14 @@
 bool rt_ring_init(struct rt_ring *ring, uint32_t depth, uint32_t max_sge)
 {
 	ring->capacity = (depth < LARGEST_DEPTH ? depth : LARGEST_DEPTH) + SPARE_SLOTS;
-	ring->further_sges = max_sge > LARGEST_SGE_COUNT ? LARGEST_SGE_COUNT - 1 : max_sge ? max_sge - 1 : 0;
+	ring->further_sges = max_sge > LARGEST_SGE_COUNT ? LARGEST_SGE_COUNT - 1
+			     : max_sge			 ? max_sge - 1
+							 : 0;
 	/* malloc, not calloc: slots are read only once written, and untouched ones cost nothing. */
 	ring->slots = reallocarray(NULL, ring->capacity, sizeof(*ring->slots));
 	if (ring->further_sges)
-		ring->further = reallocarray(NULL, (size_t)ring->capacity * ring->further_sges, sizeof(*ring->further));
+		ring->further = reallocarray(NULL, (size_t)ring->capacity * ring->further_sges,
+					     sizeof(*ring->further));
 	if (!ring->slots || (ring->further_sges && !ring->further)) {
 		rt_ring_free(ring);
 		return false;
@@ -53,7 +56,8 @@ void rt_ring_roll_back(struct rt_ring *ring, struct rt_ring_mark mark)
 	RT_RELEASE(ring->posted, mark.posted);
 }
 
-uint64_t rt_ring_set_further(struct rt_ring *ring, struct rt_slot *slot, const struct ibv_sge *sges, size_t count)
+uint64_t rt_ring_set_further(struct rt_ring *ring, struct rt_slot *slot, const struct ibv_sge *sges,
+			     size_t count)
 {
 	static const struct ibv_sge none;
 	const struct ibv_sge *first = count && sges ? sges : &none;
@@ -79,7 +83,8 @@ uint64_t rt_ring_set_further(struct rt_ring *ring, struct rt_slot *slot, const s
 uint64_t rt_ring_oldest(const struct rt_ring *ring)
 {
 	uint64_t posted = RT_ACQUIRE(ring->posted), high_water = RT_READ(ring->high_water);
-	uint64_t reached = (posted > high_water ? posted : high_water) + 1; /* one is being written */
+	uint64_t reached =
+		(posted > high_water ? posted : high_water) + 1; /* one is being written */
 	uint64_t oldest = reached > ring->capacity ? reached - ring->capacity : 0;
 
 	return oldest < posted ? oldest : posted;
@@ -87,11 +92,16 @@ uint64_t rt_ring_oldest(const struct rt_ring *ring)
 
 static void copy_slot(struct rt_slot *to, const struct rt_slot *from)
 {
-	*to = (struct rt_slot){ .wr_id = RT_READ(from->wr_id), .addr = RT_READ(from->addr),
-				.remote_addr = RT_READ(from->remote_addr), .caller = RT_READ(from->caller),
-				.length = RT_READ(from->length), .lkey = RT_READ(from->lkey),
-				.rkey = RT_READ(from->rkey), .ordinal = RT_READ(from->ordinal),
-				.opcode = RT_READ(from->opcode), .flags = RT_READ(from->flags),
+	*to = (struct rt_slot){ .wr_id = RT_READ(from->wr_id),
+				.addr = RT_READ(from->addr),
+				.remote_addr = RT_READ(from->remote_addr),
+				.caller = RT_READ(from->caller),
+				.length = RT_READ(from->length),
+				.lkey = RT_READ(from->lkey),
+				.rkey = RT_READ(from->rkey),
+				.ordinal = RT_READ(from->ordinal),
+				.opcode = RT_READ(from->opcode),
+				.flags = RT_READ(from->flags),
 				.num_sge = RT_READ(from->num_sge) };
 	for (int i = 0; i < RT_SITE_PARENTS && (!i || to->parents[i - 1]); i++)
 		to->parents[i] = RT_READ(from->parents[i]);
@@ -113,7 +123,8 @@ bool rt_ring_read(const struct rt_ring *ring, uint64_t index, struct rt_posted *
 	for (uint32_t i = 1; i < out->sge_count; i++) {
 		const struct ibv_sge *sge = &ring->further[at * ring->further_sges + i - 1];
 
-		out->sges[i] = (struct ibv_sge){ RT_READ(sge->addr), RT_READ(sge->length), RT_READ(sge->lkey) };
+		out->sges[i] = (struct ibv_sge){ RT_READ(sge->addr), RT_READ(sge->length),
+						 RT_READ(sge->lkey) };
 		out->length += out->sges[i].length;
 	}
 	return index >= rt_ring_oldest(ring);
@@ -126,7 +137,8 @@ uint64_t rt_ring_first_unretired(const struct rt_ring *ring, uint64_t completed)
 	while (ring->slots && low < high) {
 		uint64_t middle = low + (high - low) / 2;
 
-		if ((int32_t)(RT_READ(ring->slots[middle % ring->capacity].ordinal) - (uint32_t)completed) < 0)
+		if ((int32_t)(RT_READ(ring->slots[middle % ring->capacity].ordinal) -
+			      (uint32_t)completed) < 0)
 			low = middle + 1;
 		else
 			high = middle;

@@ -20,7 +20,7 @@ struct rt_ring {
 	struct rt_guard guard;
 	struct rt_slot *head, *end, *slots;
 	uint64_t posted, signaled, bytes;
-	uint32_t quiet_opcodes; /* a request with any other opcode asks for a snapshot */
+	uint32_t quiet_opcodes;	    /* a request with any other opcode asks for a snapshot */
 	uint32_t smallest, largest; /* of receives */
 
 	uint32_t opcodes, capacity, further_sges;
@@ -55,14 +55,17 @@ struct rt_ring_mark {
 
 /* Takes back everything since the mark. */
 void rt_ring_roll_back(struct rt_ring *ring, struct rt_ring_mark mark);
-uint64_t rt_ring_set_further(struct rt_ring *ring, struct rt_slot *slot, const struct ibv_sge *sges, size_t count);
+uint64_t rt_ring_set_further(struct rt_ring *ring, struct rt_slot *slot, const struct ibv_sge *sges,
+			     size_t count);
 
 RT_INLINE struct rt_ring_mark rt_ring_mark(const struct rt_ring *ring)
 {
-	return (struct rt_ring_mark){ RT_READ(ring->posted), RT_READ(ring->signaled), RT_READ(ring->bytes) };
+	return (struct rt_ring_mark){ RT_READ(ring->posted), RT_READ(ring->signaled),
+				      RT_READ(ring->bytes) };
 }
 
-RT_INLINE struct rt_slot *rt_ring_begin(struct rt_ring *ring, uint64_t wr_id, const struct rt_origin *origin)
+RT_INLINE struct rt_slot *rt_ring_begin(struct rt_ring *ring, uint64_t wr_id,
+					const struct rt_origin *origin)
 {
 	struct rt_slot *slot = RT_READ(ring->head);
 
@@ -77,7 +80,8 @@ RT_INLINE struct rt_slot *rt_ring_begin(struct rt_ring *ring, uint64_t wr_id, co
 }
 
 /* Returns the total length. */
-RT_INLINE uint64_t rt_ring_set_sges(struct rt_ring *ring, struct rt_slot *slot, const struct ibv_sge *sges, int count)
+RT_INLINE uint64_t rt_ring_set_sges(struct rt_ring *ring, struct rt_slot *slot,
+				    const struct ibv_sge *sges, int count)
 {
 	if (RT_UNLIKELY(count != 1 || !sges))
 		return rt_ring_set_further(ring, slot, sges, count < 0 ? 0 : count);
@@ -95,7 +99,8 @@ RT_INLINE void rt_ring_commit(struct rt_ring *ring, struct rt_slot *slot)
 }
 
 /* Returns the opcode's bit. */
-RT_INLINE uint32_t rt_ring_set_send(struct rt_ring *ring, struct rt_slot *slot, unsigned int opcode, unsigned int flags)
+RT_INLINE uint32_t rt_ring_set_send(struct rt_ring *ring, struct rt_slot *slot, unsigned int opcode,
+				    unsigned int flags)
 {
 	uint64_t signaled = RT_READ(ring->signaled);
 

@@ -8,21 +8,28 @@
 void rt_list_request(const void *queue, enum rt_queue kind, const struct rt_posted *request)
 {
 	const struct rt_slot *slot = &request->slot;
-	struct rt_origin origin = { slot->caller, { slot->parents[0], slot->parents[1], slot->parents[2] } };
+	struct rt_origin origin = { slot->caller,
+				    { slot->parents[0], slot->parents[1], slot->parents[2] } };
 	bool send = kind == RT_QUEUE_SEND;
-	struct rt_event event = {
-		.type = RT_EV_request,
-		.site = rt_site_of(&origin),
-		.request = { .qp = RT_HANDLE(queue), .queue = kind, .index = request->index,
-			     .opcode = send ? slot->opcode : RT_WR_RECV, .send_flags = send ? slot->flags : 0,
-			     .wr_id = slot->wr_id, .num_sge = slot->num_sge, .addr = slot->addr,
-			     .length = request->length, .lkey = slot->lkey,
-			     .remote_addr = send ? slot->remote_addr : 0, .rkey = send ? slot->rkey : 0 }
-	};
+	struct rt_event event = { .type = RT_EV_request,
+				  .site = rt_site_of(&origin),
+				  .request = { .qp = RT_HANDLE(queue),
+					       .queue = kind,
+					       .index = request->index,
+					       .opcode = send ? slot->opcode : RT_WR_RECV,
+					       .send_flags = send ? slot->flags : 0,
+					       .wr_id = slot->wr_id,
+					       .num_sge = slot->num_sge,
+					       .addr = slot->addr,
+					       .length = request->length,
+					       .lkey = slot->lkey,
+					       .remote_addr = send ? slot->remote_addr : 0,
+					       .rkey = send ? slot->rkey : 0 } };
 
 	rt_record(&event);
 	for (uint32_t i = 0; request->sge_count > 1 && i < request->sge_count; i++)
-		RT_RECORD(sge, RT_HANDLE(queue), request->sges[i].addr, request->sges[i].length, request->sges[i].lkey);
+		RT_RECORD(sge, RT_HANDLE(queue), request->sges[i].addr, request->sges[i].length,
+			  request->sges[i].lkey);
 }
 
 struct rt_tracked_cq *rt_send_cq_of(const struct rt_tracked_qp *qp)
@@ -34,8 +41,9 @@ bool rt_counts_are_exact(const struct rt_tracked_qp *qp)
 {
 	const struct rt_tracked_cq *cq = rt_send_cq_of(qp);
 
-	return cq && !qp->inexact && !RT_READ(qp->send.guard.overtaken) && !RT_READ(cq->guard.overtaken) &&
-	       !RT_READ(cq->anonymous) && RT_READ(qp->send_completed) <= RT_READ(qp->send.signaled);
+	return cq && !qp->inexact && !RT_READ(qp->send.guard.overtaken) &&
+	       !RT_READ(cq->guard.overtaken) && !RT_READ(cq->anonymous) &&
+	       RT_READ(qp->send_completed) <= RT_READ(qp->send.signaled);
 }
 
 /* The oldest outstanding request may be unsignaled, so go on to the one whose completion is due. */
@@ -45,7 +53,8 @@ static void list_outstanding(struct rt_tracked_qp *qp)
 	uint64_t first = rt_ring_first_unretired(&qp->send, completed);
 	struct rt_posted request;
 
-	for (uint64_t i = first; i < first + OUTSTANDING_LISTED && rt_ring_read(&qp->send, i, &request); i++) {
+	for (uint64_t i = first;
+	     i < first + OUTSTANDING_LISTED && rt_ring_read(&qp->send, i, &request); i++) {
 		rt_list_request(qp->qp, RT_QUEUE_SEND, &request);
 		if (request.slot.flags & IBV_SEND_SIGNALED)
 			break;
@@ -67,7 +76,8 @@ static void list_recent(struct rt_tracked_qp *qp)
 
 	for (index = index > qp->listed_up_to ? index : qp->listed_up_to; index < posted; index++) {
 		if (!rt_ring_read(&qp->send, index, &request) || same_access(&request, &previous) ||
-		    !rt_remote_access_needed(&(struct rt_ev_request){ .opcode = request.slot.opcode, .length = request.length }))
+		    !rt_remote_access_needed(&(struct rt_ev_request){ .opcode = request.slot.opcode,
+								      .length = request.length }))
 			continue;
 		if (listed++ >= RECENT_LISTED / 2 && posted - index > RECENT_LISTED / 2)
 			continue;
@@ -91,7 +101,8 @@ static void update_largest_acked(struct rt_tracked_qp *qp)
 
 static bool is_drained(const struct rt_tracked_cq *cq)
 {
-	return cq && RT_READ(cq->empty_polls) && RT_READ(cq->completions_when_empty) == RT_READ(cq->completions);
+	return cq && RT_READ(cq->empty_polls) &&
+	       RT_READ(cq->completions_when_empty) == RT_READ(cq->completions);
 }
 
 static uint64_t smallest_of(const struct rt_ring *ring)
@@ -102,20 +113,24 @@ static uint64_t smallest_of(const struct rt_ring *ring)
 static void record_counts(struct rt_tracked_qp *qp, enum rt_snapshot_reason reason)
 {
 	const struct rt_tracked_cq *cq = rt_send_cq_of(qp);
-	bool waiting = cq && qp->stalled_since && qp->completed_seen == RT_READ(qp->send_completed) &&
+	bool waiting = cq && qp->stalled_since &&
+		       qp->completed_seen == RT_READ(qp->send_completed) &&
 		       cq->last_waited > qp->stalled_since;
 
 	RT_RECORD(qp_snapshot, .qp = qp->made.qp, .qp_num = qp->made.qp_num, .reason = reason,
-		  .send_completed = RT_READ(qp->send_completed), .send_posted = RT_ACQUIRE(qp->send.posted),
+		  .send_completed = RT_READ(qp->send_completed),
+		  .send_posted = RT_ACQUIRE(qp->send.posted),
 		  .send_signaled = RT_READ(qp->send.signaled), .send_failed = qp->send_failed,
 		  .send_refused = RT_READ(qp->send.refused), .send_bytes = RT_READ(qp->send.bytes),
 		  .largest_acked = qp->largest_acked, .opcodes = RT_READ(qp->send.opcodes),
-		  .recv_posted = RT_READ(qp->recv.posted), .recv_completed = RT_READ(qp->recv_completed),
-		  .recv_failed = qp->recv_failed, .recv_refused = RT_READ(qp->recv.refused),
-		  .recv_bytes = RT_READ(qp->recv_bytes), .smallest_recv = smallest_of(&qp->recv),
+		  .recv_posted = RT_READ(qp->recv.posted),
+		  .recv_completed = RT_READ(qp->recv_completed), .recv_failed = qp->recv_failed,
+		  .recv_refused = RT_READ(qp->recv.refused), .recv_bytes = RT_READ(qp->recv_bytes),
+		  .smallest_recv = smallest_of(&qp->recv),
 		  .largest_recv = RT_READ(qp->recv.largest), .flushed = qp->flushed,
 		  .waited_ms = waiting ? (cq->last_waited - qp->stalled_since) / RT_NS_PER_MS : 0,
-		  .cq_armed = cq && RT_READ(cq->armed), .cq_drained = is_drained(cq), .exact = rt_counts_are_exact(qp));
+		  .cq_armed = cq && RT_READ(cq->armed), .cq_drained = is_drained(cq),
+		  .exact = rt_counts_are_exact(qp));
 }
 
 void rt_snapshot_qp(struct rt_tracked_qp *qp, enum rt_snapshot_reason reason)
@@ -145,9 +160,11 @@ void rt_snapshot_cq(struct rt_tracked_cq *cq, enum rt_snapshot_reason reason)
 {
 	if (cq->entry.epoch != rt_epoch)
 		return;
-	RT_RECORD(cq_snapshot, .cq = cq->made.cq, .reason = reason, .completions = RT_READ(cq->completions),
-		  .empty_polls = RT_READ(cq->empty_polls), .arms = RT_READ(cq->arms), .events = RT_READ(cq->events),
-		  .events_acked = RT_READ(cq->events_acked), .armed = RT_READ(cq->armed), .drained = is_drained(cq));
+	RT_RECORD(cq_snapshot, .cq = cq->made.cq, .reason = reason,
+		  .completions = RT_READ(cq->completions), .empty_polls = RT_READ(cq->empty_polls),
+		  .arms = RT_READ(cq->arms), .events = RT_READ(cq->events),
+		  .events_acked = RT_READ(cq->events_acked), .armed = RT_READ(cq->armed),
+		  .drained = is_drained(cq));
 	cq->watch.snapshot_time = rt_now();
 }
 
@@ -156,8 +173,10 @@ void rt_snapshot_srq(struct rt_tracked_srq *srq, enum rt_snapshot_reason reason)
 	if (srq->entry.epoch != rt_epoch)
 		return;
 	RT_RECORD(srq_snapshot, .srq = RT_HANDLE(srq->entry.key), .reason = reason,
-		  .recv_posted = RT_READ(srq->recv.posted), .recv_refused = RT_READ(srq->recv.refused),
-		  .smallest_recv = smallest_of(&srq->recv), .largest_recv = RT_READ(srq->recv.largest));
+		  .recv_posted = RT_READ(srq->recv.posted),
+		  .recv_refused = RT_READ(srq->recv.refused),
+		  .smallest_recv = smallest_of(&srq->recv),
+		  .largest_recv = RT_READ(srq->recv.largest));
 	srq->watch.snapshot_time = rt_now();
 }
 

@@ -36,7 +36,8 @@ void *rt_table_allocate(struct rt_table *table, size_t size)
 	return NULL;
 }
 
-void rt_table_insert(struct rt_table *table, struct rt_entry *entry, const void *key, uint32_t number)
+void rt_table_insert(struct rt_table *table, struct rt_entry *entry, const void *key,
+		     uint32_t number)
 {
 	struct rt_entry **bucket = rt_bucket(table, key, number);
 

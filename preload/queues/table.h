@@ -32,7 +32,8 @@ RT_INLINE struct rt_entry **rt_bucket(struct rt_table *table, const void *key, u
 {
 	uintptr_t bits = (uintptr_t)key;
 
-	return &table->buckets[((bits >> 6 ^ bits >> 19) + number) % (sizeof(table->buckets) / sizeof(void *))];
+	return &table->buckets[((bits >> 6 ^ bits >> 19) + number) %
+			       (sizeof(table->buckets) / sizeof(void *))];
 }
 
 RT_INLINE struct rt_entry *rt_table_try(struct rt_table *table, const void *key, uint32_t number)
@@ -56,7 +57,8 @@ RT_INLINE void *rt_table_find(struct rt_table *table, const void *key, uint32_t 
 /* A zeroed entry of `size` bytes that lookups do not find yet, or NULL. */
 void *rt_table_allocate(struct rt_table *table, size_t size);
 /* The newest entry hides any older one with its key. */
-void rt_table_insert(struct rt_table *table, struct rt_entry *entry, const void *key, uint32_t number);
+void rt_table_insert(struct rt_table *table, struct rt_entry *entry, const void *key,
+		     uint32_t number);
 void rt_table_remove(struct rt_table *table, struct rt_entry *entry);
 
 #endif

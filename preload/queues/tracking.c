@@ -17,7 +17,8 @@ static bool lock_if_tracking(void)
 static struct rt_tracked_cq *track_cq(struct ibv_cq *cq, const struct rt_ev_create_cq *made)
 {
 	const struct rt_tracked_context *context = rt_context_of(cq->context);
-	struct rt_tracked_cq *tracked = context ? rt_table_allocate(&rt_cqs, sizeof(*tracked)) : NULL;
+	struct rt_tracked_cq *tracked =
+		context ? rt_table_allocate(&rt_cqs, sizeof(*tracked)) : NULL;
 
 	if (!tracked)
 		return NULL;
@@ -64,7 +65,8 @@ static void count_users(struct rt_tracked_qp *qp, int change)
 static struct rt_tracked_qp *track_qp(struct ibv_qp *qp, const struct rt_ev_create_qp *made)
 {
 	const struct rt_tracked_context *context = rt_context_of(qp->context);
-	struct rt_tracked_qp *tracked = context ? rt_table_allocate(&rt_qps, sizeof(*tracked)) : NULL;
+	struct rt_tracked_qp *tracked =
+		context ? rt_table_allocate(&rt_qps, sizeof(*tracked)) : NULL;
 
 	if (!tracked)
 		return NULL;
@@ -116,15 +118,18 @@ static struct rt_tracked_cq *adopt_cq(struct ibv_cq *cq)
 	struct rt_tracked_cq *tracked = rt_table_find(&rt_cqs, cq, 0);
 	struct rt_event event = { .type = RT_EV_cq_adopted,
 				  .begin_seq = rt_last_seq,
-				  .create_cq = { .context = RT_HANDLE(cq->context), .cqe = cq->cqe,
-						 .channel = RT_HANDLE(cq->channel), .cq = RT_HANDLE(cq),
+				  .create_cq = { .context = RT_HANDLE(cq->context),
+						 .cqe = cq->cqe,
+						 .channel = RT_HANDLE(cq->channel),
+						 .cq = RT_HANDLE(cq),
 						 .granted_cqe = cq->cqe } };
 
 	if (!rt_find(&rt_live.process, RT_KIND_CQ, RT_HANDLE(cq)))
 		rt_record(&event);
 	if (tracked)
 		RT_WRITE(tracked->entry.epoch, rt_epoch);
-	return tracked || rt_config.level < RT_LEVEL_ERRORS ? tracked : track_cq(cq, &event.create_cq);
+	return tracked || rt_config.level < RT_LEVEL_ERRORS ? tracked
+							    : track_cq(cq, &event.create_cq);
 }
 
 struct rt_tracked_cq *rt_adopt_cq(struct ibv_cq *cq)
@@ -151,16 +156,23 @@ static struct rt_ev_create_qp describe_adopted(struct ibv_qp *qp, bool *known)
 
 	*known = query && !query(qp, &attr, IBV_QP_CAP, &init);
 	if (!*known)
-		init = (struct ibv_qp_init_attr){ .cap = { ADOPTED_DEPTH, ADOPTED_DEPTH, 1, 1, 0 } };
+		init = (struct ibv_qp_init_attr){ .cap = { ADOPTED_DEPTH, ADOPTED_DEPTH, 1, 1,
+							   0 } };
 	errno = saved_errno;
-	return (struct rt_ev_create_qp){
-		.pd = RT_HANDLE(qp->pd), .context = RT_HANDLE(qp->context), .qp_type = qp->qp_type,
-		.send_cq = RT_HANDLE(qp->send_cq), .recv_cq = RT_HANDLE(qp->recv_cq), .srq = RT_HANDLE(qp->srq),
-		.max_send_wr = init.cap.max_send_wr, .max_recv_wr = init.cap.max_recv_wr,
-		.max_send_sge = init.cap.max_send_sge, .max_recv_sge = init.cap.max_recv_sge,
-		.max_inline_data = init.cap.max_inline_data, .sq_sig_all = init.sq_sig_all,
-		.qp = RT_HANDLE(qp), .qp_num = qp->qp_num
-	};
+	return (struct rt_ev_create_qp){ .pd = RT_HANDLE(qp->pd),
+					 .context = RT_HANDLE(qp->context),
+					 .qp_type = qp->qp_type,
+					 .send_cq = RT_HANDLE(qp->send_cq),
+					 .recv_cq = RT_HANDLE(qp->recv_cq),
+					 .srq = RT_HANDLE(qp->srq),
+					 .max_send_wr = init.cap.max_send_wr,
+					 .max_recv_wr = init.cap.max_recv_wr,
+					 .max_send_sge = init.cap.max_send_sge,
+					 .max_recv_sge = init.cap.max_recv_sge,
+					 .max_inline_data = init.cap.max_inline_data,
+					 .sq_sig_all = init.sq_sig_all,
+					 .qp = RT_HANDLE(qp),
+					 .qp_num = qp->qp_num };
 }
 
 static bool is_known(struct ibv_qp *qp)
@@ -193,7 +205,8 @@ struct rt_tracked_qp *rt_adopt_qp(struct ibv_qp *qp)
 		rt_record(&event);
 		if (tracked)
 			RT_WRITE(tracked->entry.epoch, rt_epoch);
-		else if (rt_config.level >= RT_LEVEL_ERRORS && (tracked = track_qp(qp, &event.create_qp)))
+		else if (rt_config.level >= RT_LEVEL_ERRORS &&
+			 (tracked = track_qp(qp, &event.create_qp)))
 			tracked->inexact |= !sizes_known;
 	}
 	rt_unlock();

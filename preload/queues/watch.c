@@ -17,8 +17,10 @@ static bool snapshot_is_due(struct rt_watch *watch, uint64_t activity, int64_t n
 
 static bool is_slept_on(const struct rt_tracked_cq *cq)
 {
-	for (const struct rt_thread *thread = rt_threads; cq->channel && thread; thread = thread->next)
-		if (RT_ACQUIRE(thread->call) == RT_EV_ibv_get_cq_event && RT_READ(thread->subject) == RT_HANDLE(cq->channel))
+	for (const struct rt_thread *thread = rt_threads; cq->channel && thread;
+	     thread = thread->next)
+		if (RT_ACQUIRE(thread->call) == RT_EV_ibv_get_cq_event &&
+		    RT_READ(thread->subject) == RT_HANDLE(cq->channel))
 			return true;
 	return false;
 }
@@ -44,19 +46,22 @@ static int64_t stalled_ms(struct rt_tracked_qp *qp, int64_t now)
 	qp->completed_seen = completed;
 	if (moved && qp->reported_ms)
 		rt_snapshot_qp(qp, RT_SNAPSHOT_RESUMED);
-	if (moved || completed >= RT_READ(qp->send.signaled) || qp->send_failed || !rt_counts_are_exact(qp))
+	if (moved || completed >= RT_READ(qp->send.signaled) || qp->send_failed ||
+	    !rt_counts_are_exact(qp))
 		qp->stalled_since = qp->reported_ms = 0;
 	else if (!qp->stalled_since || now - cq->last_waited > RT_NS_PER_SECOND)
 		qp->stalled_since = now; /* a program that computes is not waiting */
-	return qp->stalled_since && cq->last_waited > qp->stalled_since ?
-		       (cq->last_waited - qp->stalled_since) / RT_NS_PER_MS : 0;
+	return qp->stalled_since && cq->last_waited > qp->stalled_since
+		       ? (cq->last_waited - qp->stalled_since) / RT_NS_PER_MS
+		       : 0;
 }
 
 static void watch_qp(struct rt_tracked_qp *qp, int64_t now, struct rt_text *stalled)
 {
 	int64_t waited = stalled_ms(qp, now);
-	uint64_t activity = RT_READ(qp->send.posted) + qp->completed_seen + RT_READ(qp->recv.posted) +
-			    RT_READ(qp->recv_completed) + qp->send_failed + qp->recv_failed;
+	uint64_t activity = RT_READ(qp->send.posted) + qp->completed_seen +
+			    RT_READ(qp->recv.posted) + RT_READ(qp->recv_completed) +
+			    qp->send_failed + qp->recv_failed;
 
 	if (waited >= MS_PER_SECOND)
 		rt_extend(stalled, "%sQP 0x%x", stalled->text[0] ? ", " : "", qp->made.qp_num);

@@ -19,7 +19,8 @@ RT_INLINE struct rt_batch *begin_request(struct ibv_qp_ex *qp, unsigned int opco
 	struct rt_batch *batch = tracked->batch;
 	struct rt_slot *slot = rt_ring_begin(&tracked->send, qp->wr_id, &origin);
 
-	batch->opcodes |= rt_ring_set_send(&tracked->send, slot, opcode, qp->wr_flags | tracked->forced_flags);
+	batch->opcodes |= rt_ring_set_send(&tracked->send, slot, opcode,
+					   qp->wr_flags | tracked->forced_flags);
 	batch->slot = slot;
 	RT_WRITE(slot->remote_addr, remote_addr);
 	RT_WRITE(slot->rkey, rkey);
@@ -31,7 +32,8 @@ RT_INLINE struct rt_batch *begin_request(struct ibv_qp_ex *qp, unsigned int opco
 	return batch;
 }
 
-#define BEGIN(opcode, rkey, remote_addr) (&begin_request(qp, opcode, rkey, remote_addr, RT_ORIGIN())->real)
+#define BEGIN(opcode, rkey, remote_addr) \
+	(&begin_request(qp, opcode, rkey, remote_addr, RT_ORIGIN())->real)
 
 static void wr_send(struct ibv_qp_ex *qp)
 {
@@ -63,22 +65,29 @@ static void wr_rdma_write(struct ibv_qp_ex *qp, uint32_t rkey, uint64_t remote_a
 	BEGIN(IBV_WR_RDMA_WRITE, rkey, remote_addr)->qp.wr_rdma_write(qp, rkey, remote_addr);
 }
 
-static void wr_rdma_write_imm(struct ibv_qp_ex *qp, uint32_t rkey, uint64_t remote_addr, __be32 imm_data)
+static void wr_rdma_write_imm(struct ibv_qp_ex *qp, uint32_t rkey, uint64_t remote_addr,
+			      __be32 imm_data)
 {
-	BEGIN(IBV_WR_RDMA_WRITE_WITH_IMM, rkey, remote_addr)->qp.wr_rdma_write_imm(qp, rkey, remote_addr, imm_data);
+	BEGIN(IBV_WR_RDMA_WRITE_WITH_IMM, rkey, remote_addr)
+		->qp.wr_rdma_write_imm(qp, rkey, remote_addr, imm_data);
 }
 
-static void wr_atomic_cmp_swp(struct ibv_qp_ex *qp, uint32_t rkey, uint64_t remote_addr, uint64_t compare, uint64_t swap)
+static void wr_atomic_cmp_swp(struct ibv_qp_ex *qp, uint32_t rkey, uint64_t remote_addr,
+			      uint64_t compare, uint64_t swap)
 {
-	BEGIN(IBV_WR_ATOMIC_CMP_AND_SWP, rkey, remote_addr)->qp.wr_atomic_cmp_swp(qp, rkey, remote_addr, compare, swap);
+	BEGIN(IBV_WR_ATOMIC_CMP_AND_SWP, rkey, remote_addr)
+		->qp.wr_atomic_cmp_swp(qp, rkey, remote_addr, compare, swap);
 }
 
-static void wr_atomic_fetch_add(struct ibv_qp_ex *qp, uint32_t rkey, uint64_t remote_addr, uint64_t add)
+static void wr_atomic_fetch_add(struct ibv_qp_ex *qp, uint32_t rkey, uint64_t remote_addr,
+				uint64_t add)
 {
-	BEGIN(IBV_WR_ATOMIC_FETCH_AND_ADD, rkey, remote_addr)->qp.wr_atomic_fetch_add(qp, rkey, remote_addr, add);
+	BEGIN(IBV_WR_ATOMIC_FETCH_AND_ADD, rkey, remote_addr)
+		->qp.wr_atomic_fetch_add(qp, rkey, remote_addr, add);
 }
 
-static void wr_bind_mw(struct ibv_qp_ex *qp, struct ibv_mw *mw, uint32_t rkey, const struct ibv_mw_bind_info *info)
+static void wr_bind_mw(struct ibv_qp_ex *qp, struct ibv_mw *mw, uint32_t rkey,
+		       const struct ibv_mw_bind_info *info)
 {
 	BEGIN(IBV_WR_BIND_MW, rkey, 0)->qp.wr_bind_mw(qp, mw, rkey, info);
 }
@@ -88,7 +97,8 @@ static void wr_local_inv(struct ibv_qp_ex *qp, uint32_t rkey)
 	BEGIN(IBV_WR_LOCAL_INV, rkey, 0)->qp.wr_local_inv(qp, rkey);
 }
 
-static void wr_flush(struct ibv_qp_ex *qp, uint32_t rkey, uint64_t remote_addr, size_t length, uint8_t type, uint8_t level)
+static void wr_flush(struct ibv_qp_ex *qp, uint32_t rkey, uint64_t remote_addr, size_t length,
+		     uint8_t type, uint8_t level)
 {
 	BEGIN(RT_WR_FLUSH, rkey, remote_addr)->wr_flush(qp, rkey, remote_addr, length, type, level);
 }
@@ -107,7 +117,8 @@ static struct rt_batch *set_inline(struct ibv_qp_ex *qp, const void *address, ui
 	return tracked->batch;
 }
 
-static void wr_atomic_write(struct ibv_qp_ex *qp, uint32_t rkey, uint64_t remote_addr, const void *value)
+static void wr_atomic_write(struct ibv_qp_ex *qp, uint32_t rkey, uint64_t remote_addr,
+			    const void *value)
 {
 	const struct rt_qp_ex *real = BEGIN(RT_WR_ATOMIC_WRITE, rkey, remote_addr);
 
@@ -120,13 +131,15 @@ static void wr_set_inline_data(struct ibv_qp_ex *qp, void *address, size_t lengt
 	set_inline(qp, address, length)->real.qp.wr_set_inline_data(qp, address, length);
 }
 
-static void wr_set_inline_data_list(struct ibv_qp_ex *qp, size_t count, const struct ibv_data_buf *buffers)
+static void wr_set_inline_data_list(struct ibv_qp_ex *qp, size_t count,
+				    const struct ibv_data_buf *buffers)
 {
 	uint64_t length = 0;
 
 	for (size_t i = 0; i < count; i++)
 		length += buffers[i].length;
-	set_inline(qp, count ? buffers[0].addr : NULL, length)->real.qp.wr_set_inline_data_list(qp, count, buffers);
+	set_inline(qp, count ? buffers[0].addr : NULL, length)
+		->real.qp.wr_set_inline_data_list(qp, count, buffers);
 }
 
 RT_INLINE struct rt_batch *set_sges(struct ibv_qp_ex *qp, const struct ibv_sge *sges, int count)
@@ -135,13 +148,15 @@ RT_INLINE struct rt_batch *set_sges(struct ibv_qp_ex *qp, const struct ibv_sge *
 
 	/* No slot means that a provider's own builder began this request. */
 	if (tracked->batch->slot)
-		RT_ADD(tracked->send.bytes, rt_ring_set_sges(&tracked->send, tracked->batch->slot, sges, count));
+		RT_ADD(tracked->send.bytes,
+		       rt_ring_set_sges(&tracked->send, tracked->batch->slot, sges, count));
 	return tracked->batch;
 }
 
 static void wr_set_sge(struct ibv_qp_ex *qp, uint32_t lkey, uint64_t address, uint32_t length)
 {
-	set_sges(qp, &(struct ibv_sge){ address, length, lkey }, 1)->real.qp.wr_set_sge(qp, lkey, address, length);
+	set_sges(qp, &(struct ibv_sge){ address, length, lkey }, 1)
+		->real.qp.wr_set_sge(qp, lkey, address, length);
 }
 
 static void wr_set_sge_list(struct ibv_qp_ex *qp, size_t count, const struct ibv_sge *sges)
@@ -149,7 +164,8 @@ static void wr_set_sge_list(struct ibv_qp_ex *qp, size_t count, const struct ibv
 	set_sges(qp, sges, (int)count)->real.qp.wr_set_sge_list(qp, count, sges);
 }
 
-static void wr_set_ud_addr(struct ibv_qp_ex *qp, struct ibv_ah *ah, uint32_t remote_qpn, uint32_t remote_qkey)
+static void wr_set_ud_addr(struct ibv_qp_ex *qp, struct ibv_ah *ah, uint32_t remote_qpn,
+			   uint32_t remote_qkey)
 {
 	struct rt_tracked_qp *tracked = tracked_of(qp);
 	struct rt_slot *slot = tracked->batch->slot;
@@ -169,7 +185,8 @@ static int wr_complete(struct ibv_qp_ex *qp)
 	int result = batch->real.qp.wr_complete(qp);
 
 	if (RT_UNLIKELY(result || batch->opcodes & ~RT_READ(tracked->send.quiet_opcodes))) {
-		struct rt_post post = { RT_EV_ibv_wr_complete, tracked, NULL, &tracked->send, batch->mark, RT_ORIGIN() };
+		struct rt_post post = { RT_EV_ibv_wr_complete, tracked,	    NULL,
+					&tracked->send,	       batch->mark, RT_ORIGIN() };
 
 		if (result)
 			rt_after_refusal(&post, result, batch->mark);
@@ -189,12 +206,12 @@ static void wr_abort(struct ibv_qp_ex *qp)
 	rt_guard_leave(&tracked->send.guard, tracked->batch->hold);
 }
 
-#define HOOK(slot)                                 \
-	do {                                       \
-		if (qp->slot && qp->slot != (slot)) { \
+#define HOOK(slot)                                      \
+	do {                                            \
+		if (qp->slot && qp->slot != (slot)) {   \
 			batch->real.qp.slot = qp->slot; \
-			qp->slot = slot;           \
-		}                                  \
+			qp->slot = slot;                \
+		}                                       \
 	} while (0)
 
 static void wr_start(struct ibv_qp_ex *qp)

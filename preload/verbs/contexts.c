@@ -12,7 +12,8 @@ struct rt_tracked_context *rt_context_of(const struct ibv_context *context)
 
 static void hook(struct ibv_context *context)
 {
-	struct rt_hooking hooking = { context, verbs_get_ctx(context), rt_table_allocate(&rt_contexts, sizeof(*hooking.saved)) };
+	struct rt_hooking hooking = { context, verbs_get_ctx(context),
+				      rt_table_allocate(&rt_contexts, sizeof(*hooking.saved)) };
 
 	if (!hooking.saved)
 		return;
@@ -43,11 +44,13 @@ static void announce(struct ibv_context *context, __typeof__(ibv_query_device) *
 		memset(&attr, 0, sizeof(attr));
 	attr.fw_ver[sizeof(attr.fw_ver) - 1] = '\0';
 	RT_RECORD(device, .context = RT_HANDLE(context), .name = rt_name_of(context->device->name),
-		  .transport_type = context->device->transport_type, .fw_ver = rt_name_of(attr.fw_ver),
-		  .vendor_id = attr.vendor_id, .vendor_part_id = attr.vendor_part_id, .max_mr_size = attr.max_mr_size,
-		  .max_qp = attr.max_qp, .max_qp_wr = attr.max_qp_wr, .max_sge = attr.max_sge, .max_cqe = attr.max_cqe,
-		  .max_qp_rd_atom = attr.max_qp_rd_atom, .max_qp_init_rd_atom = attr.max_qp_init_rd_atom,
-		  .max_srq_wr = attr.max_srq_wr, .max_srq_sge = attr.max_srq_sge, .phys_port_cnt = attr.phys_port_cnt);
+		  .transport_type = context->device->transport_type,
+		  .fw_ver = rt_name_of(attr.fw_ver), .vendor_id = attr.vendor_id,
+		  .vendor_part_id = attr.vendor_part_id, .max_mr_size = attr.max_mr_size,
+		  .max_qp = attr.max_qp, .max_qp_wr = attr.max_qp_wr, .max_sge = attr.max_sge,
+		  .max_cqe = attr.max_cqe, .max_qp_rd_atom = attr.max_qp_rd_atom,
+		  .max_qp_init_rd_atom = attr.max_qp_init_rd_atom, .max_srq_wr = attr.max_srq_wr,
+		  .max_srq_sge = attr.max_srq_sge, .phys_port_cnt = attr.phys_port_cnt);
 }
 
 /*
@@ -56,7 +59,8 @@ static void announce(struct ibv_context *context, __typeof__(ibv_query_device) *
  */
 static bool is_hooked(const struct ibv_context *context, const struct rt_tracked_context *tracked)
 {
-	return tracked && (!RT_READ(context->ops.alloc_mw) || RT_READ(context->ops.alloc_mw) == rt_alloc_mw);
+	return tracked &&
+	       (!RT_READ(context->ops.alloc_mw) || RT_READ(context->ops.alloc_mw) == rt_alloc_mw);
 }
 
 void rt_see_context(struct ibv_context *context)
@@ -64,7 +68,8 @@ void rt_see_context(struct ibv_context *context)
 	struct rt_tracked_context *tracked = context ? rt_context_of(context) : NULL;
 	__typeof__(ibv_query_device) *query;
 
-	if (!context || !rt_active() || (is_hooked(context, tracked) && RT_READ(tracked->entry.epoch) == rt_epoch))
+	if (!context || !rt_active() ||
+	    (is_hooked(context, tracked) && RT_READ(tracked->entry.epoch) == rt_epoch))
 		return;
 	query = rt_real(RT_SYMBOL_ibv_query_device);
 	if (!rt_lock())

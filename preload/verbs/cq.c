@@ -1,11 +1,13 @@
 /* Completion queues and their channels. */
 #include "preload/verbs/verbs.h"
 
-RT_WRAP_POINTER(struct ibv_comp_channel *, ibv_create_comp_channel, (struct ibv_context *context), (context),
-		.create_channel = { RT_HANDLE(context), RT_HANDLE(result) })
-RT_WRAP_VERB(ibv_destroy_comp_channel, (struct ibv_comp_channel *channel), (channel), RT_ON(channel))
+RT_WRAP_POINTER(struct ibv_comp_channel *, ibv_create_comp_channel, (struct ibv_context * context),
+		(context), .create_channel = { RT_HANDLE(context), RT_HANDLE(result) })
+RT_WRAP_VERB(ibv_destroy_comp_channel, (struct ibv_comp_channel * channel), (channel),
+	     RT_ON(channel))
 
-static void end_create(struct rt_call *call, struct rt_ev_create_cq made, struct ibv_cq *cq, bool extended)
+static void end_create(struct rt_call *call, struct rt_ev_create_cq made, struct ibv_cq *cq,
+		       bool extended)
 {
 	if (!rt_call_returned(call, rt_pointer(cq)))
 		return;
@@ -24,20 +26,29 @@ RT_API struct ibv_cq *ibv_create_cq(struct ibv_context *context, int cqe, void *
 	RT_BEGIN(ibv_create_cq, context);
 	struct ibv_cq *cq = real(context, cqe, cq_context, channel, comp_vector);
 
-	end_create(&call, (struct rt_ev_create_cq){ .context = RT_HANDLE(context), .cqe = cqe,
-						    .channel = RT_HANDLE(channel), .comp_vector = comp_vector }, cq, false);
+	end_create(&call,
+		   (struct rt_ev_create_cq){ .context = RT_HANDLE(context),
+					     .cqe = cqe,
+					     .channel = RT_HANDLE(channel),
+					     .comp_vector = comp_vector },
+		   cq, false);
 	return cq;
 }
 
 void rt_end_create_cq_ex(struct rt_call *call, struct ibv_context *context,
 			 const struct ibv_cq_init_attr_ex *attr, struct ibv_cq_ex *cq)
 {
-	end_create(call, (struct rt_ev_create_cq){ .context = RT_HANDLE(context), .cqe = (int)attr->cqe,
-						   .channel = RT_HANDLE(attr->channel), .comp_vector = (int)attr->comp_vector,
-						   .wc_flags = attr->wc_flags }, (struct ibv_cq *)cq, true);
+	end_create(call,
+		   (struct rt_ev_create_cq){ .context = RT_HANDLE(context),
+					     .cqe = (int)attr->cqe,
+					     .channel = RT_HANDLE(attr->channel),
+					     .comp_vector = (int)attr->comp_vector,
+					     .wc_flags = attr->wc_flags },
+		   (struct ibv_cq *)cq, true);
 }
 
-static struct ibv_cq_ex *hook_create_cq_ex(struct ibv_context *context, struct ibv_cq_init_attr_ex *attr)
+static struct ibv_cq_ex *hook_create_cq_ex(struct ibv_context *context,
+					   struct ibv_cq_init_attr_ex *attr)
 {
 	RT_REAL_EX(context, create_cq_ex);
 	RT_BEGIN(ibv_create_cq_ex, context);
@@ -47,8 +58,10 @@ static struct ibv_cq_ex *hook_create_cq_ex(struct ibv_context *context, struct i
 	return cq;
 }
 
-RT_WRAP_VERB(ibv_resize_cq, (struct ibv_cq *cq, int cqe), (cq, cqe), .resize_cq = { RT_HANDLE(cq), cqe, cq->cqe })
-RT_HOOK_VERB(ibv_modify_cq, modify_cq, cq->context, (struct ibv_cq *cq, struct ibv_modify_cq_attr *attr), (cq, attr), RT_ON(cq))
+RT_WRAP_VERB(ibv_resize_cq, (struct ibv_cq * cq, int cqe), (cq, cqe),
+	     .resize_cq = { RT_HANDLE(cq), cqe, cq->cqe })
+RT_HOOK_VERB(ibv_modify_cq, modify_cq, cq->context,
+	     (struct ibv_cq * cq, struct ibv_modify_cq_attr *attr), (cq, attr), RT_ON(cq))
 
 RT_API int ibv_destroy_cq(struct ibv_cq *cq)
 {

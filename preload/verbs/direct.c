@@ -29,14 +29,23 @@ static void lose_completions(struct ibv_cq *cq)
 		RT_WRITE(tracked->anonymous, true);
 }
 
-RT_WRAP_NEWER(struct ibv_context *, mlx5dv_open_device, rt_pointer, NULL, (struct ibv_device *device, void *attr), (device, attr),
+RT_WRAP_NEWER(struct ibv_context *, mlx5dv_open_device, rt_pointer, NULL,
+	      (struct ibv_device * device, void *attr), (device, attr),
 	      .open_device = rt_opened(result, device))
 RT_WRAP_NEWER(struct ibv_mr *, mlx5dv_reg_dmabuf_mr, rt_pointer, NULL,
-	      (struct ibv_pd *pd, uint64_t offset, size_t length, uint64_t iova, int fd, int access, int mlx5_access),
+	      (struct ibv_pd * pd, uint64_t offset, size_t length, uint64_t iova, int fd,
+	       int access, int mlx5_access),
 	      (pd, offset, length, iova, fd, access, mlx5_access),
-	      .reg_mr = rt_region(pd, (struct rt_ev_reg_mr){ .addr = offset, .length = length, .iova = iova, .access = access, .kind = RT_MR_DMABUF }, result))
+	      .reg_mr = rt_region(pd,
+				  (struct rt_ev_reg_mr){ .addr = offset,
+							 .length = length,
+							 .iova = iova,
+							 .access = access,
+							 .kind = RT_MR_DMABUF },
+				  result))
 
-RT_NEWER(struct ibv_cq_ex *, mlx5dv_create_cq, (struct ibv_context *context, struct ibv_cq_init_attr_ex *attr, void *own))
+RT_NEWER(struct ibv_cq_ex *, mlx5dv_create_cq,
+	 (struct ibv_context * context, struct ibv_cq_init_attr_ex *attr, void *own))
 {
 	RT_FIND_NEWER(mlx5dv_create_cq, NULL);
 	rt_see_context(context);
@@ -47,7 +56,8 @@ RT_NEWER(struct ibv_cq_ex *, mlx5dv_create_cq, (struct ibv_context *context, str
 	return cq;
 }
 
-RT_NEWER(struct ibv_cq_ex *, efadv_create_cq, (struct ibv_context *context, struct ibv_cq_init_attr_ex *attr, void *own, uint32_t size))
+RT_NEWER(struct ibv_cq_ex *, efadv_create_cq,
+	 (struct ibv_context * context, struct ibv_cq_init_attr_ex *attr, void *own, uint32_t size))
 {
 	RT_FIND_NEWER(efadv_create_cq, NULL);
 	RT_BEGIN(efadv_create_cq, context);
@@ -64,7 +74,7 @@ struct mlx5_objects {
 	struct ibv_cq *cq;
 };
 
-RT_NEWER(int, mlx5dv_init_obj, (struct mlx5_objects *objects, uint64_t types))
+RT_NEWER(int, mlx5dv_init_obj, (struct mlx5_objects * objects, uint64_t types))
 {
 	RT_FIND_NEWER(mlx5dv_init_obj, ENOSYS);
 	int result = real(objects, types);
@@ -77,7 +87,8 @@ RT_NEWER(int, mlx5dv_init_obj, (struct mlx5_objects *objects, uint64_t types))
 	return 0;
 }
 
-RT_NEWER(void *, mlx5dv_devx_obj_create, (struct ibv_context *context, const void *in, size_t in_size, void *out, size_t out_size))
+RT_NEWER(void *, mlx5dv_devx_obj_create,
+	 (struct ibv_context * context, const void *in, size_t in_size, void *out, size_t out_size))
 {
 	RT_FIND_NEWER(mlx5dv_devx_obj_create, NULL);
 	void *object = real(context, in, in_size, out, out_size);
@@ -97,7 +108,7 @@ RT_NEWER(void *, mlx5dv_create_mkey, (void *attr))
 	return key;
 }
 
-RT_NEWER(int, efadv_query_qp_wqs, (struct ibv_qp *qp, void *send, void *receive, uint32_t size))
+RT_NEWER(int, efadv_query_qp_wqs, (struct ibv_qp * qp, void *send, void *receive, uint32_t size))
 {
 	RT_FIND_NEWER(efadv_query_qp_wqs, ENOSYS);
 	int result = real(qp, send, receive, size);
@@ -109,7 +120,7 @@ RT_NEWER(int, efadv_query_qp_wqs, (struct ibv_qp *qp, void *send, void *receive,
 	return result;
 }
 
-RT_NEWER(int, efadv_query_cq, (struct ibv_cq *cq, void *attr, uint32_t size))
+RT_NEWER(int, efadv_query_cq, (struct ibv_cq * cq, void *attr, uint32_t size))
 {
 	RT_FIND_NEWER(efadv_query_cq, ENOSYS);
 	int result = real(cq, attr, size);

@@ -17,19 +17,24 @@ static void end_create(struct rt_call *call, struct rt_ev_create_qp made, struct
 }
 
 /* The extended attributes begin with the plain ones. An XRC QP leaves some of them unset. */
-static struct rt_ev_create_qp asked_for(const struct ibv_context *context, const struct ibv_pd *pd, const struct ibv_qp_init_attr *attr)
+static struct rt_ev_create_qp asked_for(const struct ibv_context *context, const struct ibv_pd *pd,
+					const struct ibv_qp_init_attr *attr)
 {
 	bool sends = attr->qp_type != IBV_QPT_XRC_RECV;
 	bool receives = sends && attr->qp_type != IBV_QPT_XRC_SEND;
 
-	return (struct rt_ev_create_qp){
-		.pd = RT_HANDLE(pd), .context = RT_HANDLE(context), .qp_type = attr->qp_type,
-		.send_cq = sends ? RT_HANDLE(attr->send_cq) : 0, .recv_cq = receives ? RT_HANDLE(attr->recv_cq) : 0,
-		.srq = receives ? RT_HANDLE(attr->srq) : 0, .max_send_wr = sends ? attr->cap.max_send_wr : 0,
-		.max_recv_wr = receives ? attr->cap.max_recv_wr : 0, .max_send_sge = attr->cap.max_send_sge,
-		.max_recv_sge = attr->cap.max_recv_sge, .max_inline_data = attr->cap.max_inline_data,
-		.sq_sig_all = attr->sq_sig_all
-	};
+	return (struct rt_ev_create_qp){ .pd = RT_HANDLE(pd),
+					 .context = RT_HANDLE(context),
+					 .qp_type = attr->qp_type,
+					 .send_cq = sends ? RT_HANDLE(attr->send_cq) : 0,
+					 .recv_cq = receives ? RT_HANDLE(attr->recv_cq) : 0,
+					 .srq = receives ? RT_HANDLE(attr->srq) : 0,
+					 .max_send_wr = sends ? attr->cap.max_send_wr : 0,
+					 .max_recv_wr = receives ? attr->cap.max_recv_wr : 0,
+					 .max_send_sge = attr->cap.max_send_sge,
+					 .max_recv_sge = attr->cap.max_recv_sge,
+					 .max_inline_data = attr->cap.max_inline_data,
+					 .sq_sig_all = attr->sq_sig_all };
 }
 
 RT_API struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *attr)
@@ -43,12 +48,15 @@ RT_API struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *
 	return qp;
 }
 
-static struct ibv_qp *hook_create_qp_ex(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr)
+static struct ibv_qp *hook_create_qp_ex(struct ibv_context *context,
+					struct ibv_qp_init_attr_ex *attr)
 {
 	RT_REAL_EX(context, create_qp_ex);
 	RT_BEGIN(ibv_create_qp_ex, context);
 	struct ibv_qp *qp = real(context, attr);
-	struct rt_ev_create_qp made = asked_for(context, attr->comp_mask & IBV_QP_INIT_ATTR_PD ? attr->pd : NULL, (const void *)attr);
+	struct rt_ev_create_qp made =
+		asked_for(context, attr->comp_mask & IBV_QP_INIT_ATTR_PD ? attr->pd : NULL,
+			  (const void *)attr);
 
 	if (attr->comp_mask & IBV_QP_INIT_ATTR_IND_TABLE)
 		made.send_cq = made.recv_cq = made.srq = 0;
@@ -64,7 +72,10 @@ static struct ibv_qp *hook_open_qp(struct ibv_context *context, struct ibv_qp_op
 	RT_BEGIN(ibv_open_qp, context);
 	struct ibv_qp *qp = real(context, attr);
 
-	end_create(&call, (struct rt_ev_create_qp){ .context = RT_HANDLE(context), .qp_type = attr->qp_type }, qp);
+	end_create(
+		&call,
+		(struct rt_ev_create_qp){ .context = RT_HANDLE(context), .qp_type = attr->qp_type },
+		qp);
 	return qp;
 }
 
@@ -86,7 +97,8 @@ RT_API struct ibv_qp_ex *ibv_qp_to_qp_ex(struct ibv_qp *qp)
 }
 
 /* Callers fill in only what the mask names; the rest is whatever was on their stack. */
-static struct rt_ev_modify_qp attributes(const struct ibv_qp *qp, const struct ibv_qp_attr *attr, int mask)
+static struct rt_ev_modify_qp attributes(const struct ibv_qp *qp, const struct ibv_qp_attr *attr,
+					 int mask)
 {
 #define IF(bit, value) (mask & (bit) ? (value) : 0)
 	bool global = IF(IBV_QP_AV, attr->ah_attr.is_global);
@@ -143,7 +155,9 @@ RT_API int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)
 	return result;
 }
 
-RT_WRAP_VERB(ibv_query_qp, (struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask, struct ibv_qp_init_attr *init),
+RT_WRAP_VERB(ibv_query_qp,
+	     (struct ibv_qp * qp, struct ibv_qp_attr *attr, int mask,
+	      struct ibv_qp_init_attr *init),
 	     (qp, attr, mask, init), .modify_qp = attributes(qp, attr, result ? 0 : mask))
 
 RT_API int ibv_destroy_qp(struct ibv_qp *qp)
@@ -161,12 +175,13 @@ RT_API int ibv_destroy_qp(struct ibv_qp *qp)
 	return result;
 }
 
-RT_WRAP_VERB(ibv_query_ece, (struct ibv_qp *qp, struct ibv_ece *ece), (qp, ece), RT_ON(qp))
-RT_WRAP_VERB(ibv_set_ece, (struct ibv_qp *qp, struct ibv_ece *ece), (qp, ece), RT_ON(qp))
-RT_WRAP_INT(ibv_query_qp_data_in_order, rt_count, 0, (struct ibv_qp *qp, enum ibv_wr_opcode opcode, uint32_t flags),
-	    (qp, opcode, flags), RT_ON(qp))
+RT_WRAP_VERB(ibv_query_ece, (struct ibv_qp * qp, struct ibv_ece *ece), (qp, ece), RT_ON(qp))
+RT_WRAP_VERB(ibv_set_ece, (struct ibv_qp * qp, struct ibv_ece *ece), (qp, ece), RT_ON(qp))
+RT_WRAP_INT(ibv_query_qp_data_in_order, rt_count, 0,
+	    (struct ibv_qp * qp, enum ibv_wr_opcode opcode, uint32_t flags), (qp, opcode, flags),
+	    RT_ON(qp))
 RT_HOOK_VERB(ibv_modify_qp_rate_limit, modify_qp_rate_limit, qp->context,
-	     (struct ibv_qp *qp, struct ibv_qp_rate_limit_attr *attr), (qp, attr), RT_ON(qp))
+	     (struct ibv_qp * qp, struct ibv_qp_rate_limit_attr *attr), (qp, attr), RT_ON(qp))
 
 void rt_hook_qp_verbs(const struct rt_hooking *hooking)
 {

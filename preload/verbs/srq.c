@@ -2,25 +2,36 @@
 #include "preload/verbs/verbs.h"
 
 static struct rt_ev_create_srq created(const struct ibv_context *context, const struct ibv_pd *pd,
-				       const struct ibv_srq_attr *attr, uint32_t type, struct ibv_srq *srq)
+				       const struct ibv_srq_attr *attr, uint32_t type,
+				       struct ibv_srq *srq)
 {
 	if (srq) {
 		rt_see_context(srq->context);
 		rt_track_srq(srq, attr);
 	}
-	return (struct rt_ev_create_srq){ RT_HANDLE(pd), RT_HANDLE(context), attr->max_wr, attr->max_sge, type, RT_HANDLE(srq) };
+	return (struct rt_ev_create_srq){ RT_HANDLE(pd), RT_HANDLE(context),
+					  attr->max_wr,	 attr->max_sge,
+					  type,		 RT_HANDLE(srq) };
 }
 
-RT_WRAP_POINTER(struct ibv_srq *, ibv_create_srq, (struct ibv_pd *pd, struct ibv_srq_init_attr *attr), (pd, attr),
+RT_WRAP_POINTER(struct ibv_srq *, ibv_create_srq,
+		(struct ibv_pd * pd, struct ibv_srq_init_attr *attr), (pd, attr),
 		.create_srq = created(pd->context, pd, &attr->attr, IBV_SRQT_BASIC, result))
 RT_HOOK_POINTER(struct ibv_srq *, ibv_create_srq_ex, create_srq_ex, context,
-		(struct ibv_context *context, struct ibv_srq_init_attr_ex *attr), (context, attr),
-		.create_srq = created(context, attr->comp_mask & IBV_SRQ_INIT_ATTR_PD ? attr->pd : NULL, &attr->attr,
-				      attr->comp_mask & IBV_SRQ_INIT_ATTR_TYPE ? attr->srq_type : IBV_SRQT_BASIC, result))
+		(struct ibv_context * context, struct ibv_srq_init_attr_ex *attr), (context, attr),
+		.create_srq = created(context,
+				      attr->comp_mask &IBV_SRQ_INIT_ATTR_PD ? attr->pd : NULL,
+				      &attr->attr,
+				      attr->comp_mask &IBV_SRQ_INIT_ATTR_TYPE ? attr->srq_type
+									      : IBV_SRQT_BASIC,
+				      result))
 
-RT_WRAP_VERB(ibv_modify_srq, (struct ibv_srq *srq, struct ibv_srq_attr *attr, int mask), (srq, attr, mask), RT_ON(srq))
-RT_WRAP_VERB(ibv_query_srq, (struct ibv_srq *srq, struct ibv_srq_attr *attr), (srq, attr), RT_ON(srq))
-RT_HOOK_VERB(ibv_get_srq_num, get_srq_num, srq->context, (struct ibv_srq *srq, uint32_t *number), (srq, number), RT_ON(srq))
+RT_WRAP_VERB(ibv_modify_srq, (struct ibv_srq * srq, struct ibv_srq_attr *attr, int mask),
+	     (srq, attr, mask), RT_ON(srq))
+RT_WRAP_VERB(ibv_query_srq, (struct ibv_srq * srq, struct ibv_srq_attr *attr), (srq, attr),
+	     RT_ON(srq))
+RT_HOOK_VERB(ibv_get_srq_num, get_srq_num, srq->context, (struct ibv_srq * srq, uint32_t *number),
+	     (srq, number), RT_ON(srq))
 
 /* Tag matching posts through this for every message, so only a failure is recorded. */
 static int hook_post_srq_ops(struct ibv_srq *srq, struct ibv_ops_wr *op, struct ibv_ops_wr **bad)

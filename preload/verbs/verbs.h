@@ -13,17 +13,17 @@
 #define RT_REAL_OP(context, slot) __auto_type real = rt_context_of(context)->ops.slot
 #define RT_REAL_EX(context, slot) __auto_type real = rt_context_of(context)->extended.slot
 
-#define RT_HOOK_POINTER(type, name, slot, context, params, args, ...) \
-	static type hook_##slot params                                \
-	{                                                             \
-		RT_REAL_EX(context, slot);                            \
+#define RT_HOOK_POINTER(type, name, slot, context, params, args, ...)  \
+	static type hook_##slot params                                 \
+	{                                                              \
+		RT_REAL_EX(context, slot);                             \
 		RT_FORWARD(type, name, rt_pointer, args, __VA_ARGS__); \
 	}
 
-#define RT_HOOK_VERB(name, slot, context, params, args, ...)        \
-	static int hook_##slot params                               \
-	{                                                           \
-		RT_REAL_EX(context, slot);                          \
+#define RT_HOOK_VERB(name, slot, context, params, args, ...)         \
+	static int hook_##slot params                                \
+	{                                                            \
+		RT_REAL_EX(context, slot);                           \
 		RT_FORWARD(int, name, rt_status, args, __VA_ARGS__); \
 	}
 
@@ -34,20 +34,21 @@ struct rt_hooking {
 };
 
 /* Callers test these slots for NULL, so an empty one stays empty. */
-#define RT_SET_OP(hooking, slot, function)                        \
-	do {                                                      \
-		if ((hooking)->context->ops.slot)                 \
+#define RT_SET_OP(hooking, slot, function)                                  \
+	do {                                                                \
+		if ((hooking)->context->ops.slot)                           \
 			RT_RELEASE((hooking)->context->ops.slot, function); \
 	} while (0)
 
 /* The table grows downwards from the context, so an older library's lacks the first slots. */
-#define RT_SET_EX(hooking, slot)                                                                     \
-	do {                                                                                         \
-		struct verbs_context *table = (hooking)->extended;                                   \
-		if (table && table->sz >= sizeof(*table) - offsetof(struct verbs_context, slot) && table->slot) { \
-			(hooking)->saved->extended.slot = table->slot;                               \
-			RT_RELEASE(table->slot, hook_##slot);                                        \
-		}                                                                                    \
+#define RT_SET_EX(hooking, slot)                                                                   \
+	do {                                                                                       \
+		struct verbs_context *table = (hooking)->extended;                                 \
+		if (table && table->sz >= sizeof(*table) - offsetof(struct verbs_context, slot) && \
+		    table->slot) {                                                                 \
+			(hooking)->saved->extended.slot = table->slot;                             \
+			RT_RELEASE(table->slot, hook_##slot);                                      \
+		}                                                                                  \
 	} while (0)
 
 void rt_hook_device_verbs(const struct rt_hooking *hooking);
@@ -61,7 +62,8 @@ struct ibv_mw *rt_alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type);
 
 struct rt_name rt_gid_text(const union ibv_gid *gid);
 struct rt_ev_open_device rt_opened(struct ibv_context *context, const struct ibv_device *device);
-struct rt_ev_reg_mr rt_region(const struct ibv_pd *pd, struct rt_ev_reg_mr asked, const struct ibv_mr *mr);
+struct rt_ev_reg_mr rt_region(const struct ibv_pd *pd, struct rt_ev_reg_mr asked,
+			      const struct ibv_mr *mr);
 /* Ends a call that makes an extended CQ. */
 void rt_end_create_cq_ex(struct rt_call *call, struct ibv_context *context,
 			 const struct ibv_cq_init_attr_ex *attr, struct ibv_cq_ex *cq);

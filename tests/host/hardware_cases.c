@@ -4,11 +4,11 @@
 
 #include "rig.h"
 
-#define SHOW(call)                                                      \
-	do {                                                            \
-		errno = EDOM;                                           \
-		long shown = (long)(call);                              \
-		printf("%s: %ld, errno %d\n", #call, shown, errno);     \
+#define SHOW(call)                                                  \
+	do {                                                        \
+		errno = EDOM;                                       \
+		long shown = (long)(call);                          \
+		printf("%s: %ld, errno %d\n", #call, shown, errno); \
 	} while (0)
 
 CASE(healthy)
@@ -57,7 +57,8 @@ CASE(partial_post)
 	SHOW(ibv_post_send(rig->qp, &rig->write, &bad));
 	SHOW(bad - chain);
 	SHOW(ibv_poll_cq(rig->cq, 8, wc));
-	printf("status %d, opcode %d, vendor_err %#x, state %d\n", wc->status, wc->opcode, wc->vendor_err, rig->qp->state);
+	printf("status %d, opcode %d, vendor_err %#x, state %d\n", wc->status, wc->opcode,
+	       wc->vendor_err, rig->qp->state);
 	SHOW(ibv_destroy_qp(rig->qp));
 }
 
@@ -84,7 +85,8 @@ CASE(mlx5_qp)
 	rig->qp = mlx5dv_create_qp(rig->context, &rig->init, NULL);
 	qp = ibv_qp_to_qp_ex(rig->qp);
 	rig_connect(rig->qp);
-	MUST(!build_write(rig, qp, 0, false) && !build_write(rig, qp, 7, true) && !build_write(rig, qp, 96, false));
+	MUST(!build_write(rig, qp, 0, false) && !build_write(rig, qp, 7, true) &&
+	     !build_write(rig, qp, 96, false));
 	MUST(ibv_poll_cq(rig->cq, 2, wc) == 2 && wc[1].status == IBV_WC_REM_ACCESS_ERR);
 }
 
@@ -94,7 +96,8 @@ CASE(bypass)
 
 	rig_open(rig, 16);
 	objects.qp.in = rig->qp;
-	MUST(!mlx5dv_init_obj(&objects, MLX5DV_OBJ_QP) && mlx5dv_devx_obj_create(rig->context, NULL, 0, NULL, 0));
+	MUST(!mlx5dv_init_obj(&objects, MLX5DV_OBJ_QP) &&
+	     mlx5dv_devx_obj_create(rig->context, NULL, 0, NULL, 0));
 	/* A key that is not in the trace may now be one that DEVX made. */
 	rig->write.wr.rdma.rkey = 0xdead00;
 	MUST(rig_write(rig) == IBV_WC_REM_ACCESS_ERR);
@@ -107,7 +110,8 @@ CASE(regions)
 
 	rig_open(rig, 16);
 	everything = ibv_reg_mr(rig->pd, NULL, SIZE_MAX, RIG_ACCESS | IBV_ACCESS_ON_DEMAND);
-	dmabuf = ibv_reg_dmabuf_mr(rig->pd, 0x1000, RIG_SIZE, 0x70000, open("/dev/null", O_RDONLY), RIG_ACCESS);
+	dmabuf = ibv_reg_dmabuf_mr(rig->pd, 0x1000, RIG_SIZE, 0x70000, open("/dev/null", O_RDONLY),
+				   RIG_ACCESS);
 	rig->write.send_flags = 0;
 	rig->write.wr.rdma.rkey = everything->rkey;
 	MUST(!ibv_post_send(rig->qp, &rig->write, &rig->write.next));
@@ -119,8 +123,11 @@ CASE(regions)
 
 CASE(xrc)
 {
-	struct ibv_srq_init_attr_ex shared = { .attr = { 8, 1, 0 }, .srq_type = IBV_SRQT_XRC,
-					       .comp_mask = IBV_SRQ_INIT_ATTR_TYPE | IBV_SRQ_INIT_ATTR_XRCD | IBV_SRQ_INIT_ATTR_PD };
+	struct ibv_srq_init_attr_ex shared = { .attr = { 8, 1, 0 },
+					       .srq_type = IBV_SRQT_XRC,
+					       .comp_mask = IBV_SRQ_INIT_ATTR_TYPE |
+							    IBV_SRQ_INIT_ATTR_XRCD |
+							    IBV_SRQ_INIT_ATTR_PD };
 	struct ibv_recv_wr receive = { .sg_list = &rig->sge, .num_sge = 1 }, *bad;
 
 	rig_prepare(rig, 16);
@@ -128,7 +135,8 @@ CASE(xrc)
 	shared.xrcd = ibv_open_xrcd(rig->context, &(struct ibv_xrcd_init_attr){ 0 });
 	MUST(!ibv_post_srq_recv(ibv_create_srq_ex(rig->context, &shared), &receive, &bad));
 	rig->init.qp_type = IBV_QPT_XRC_SEND;
-	rig->init.recv_cq = (struct ibv_cq *)&shared; /* unused for this type, so it may be anything */
+	rig->init.recv_cq =
+		(struct ibv_cq *)&shared; /* unused for this type, so it may be anything */
 	rig->qp = ibv_create_qp_ex(rig->context, &rig->init);
 	rig_connect(rig->qp);
 	MUST(rig_write(rig) == IBV_WC_SUCCESS);

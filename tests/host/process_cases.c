@@ -22,7 +22,9 @@ static void *post_and_poll(void *data)
 	struct ibv_send_wr write = rig->write, *bad;
 	struct ibv_wc wc[4];
 
-	for (int posted = 0; posted < WRITES_PER_THREAD || __atomic_load_n(&completed, __ATOMIC_RELAXED) < (long)THREADS * WRITES_PER_THREAD;) {
+	for (int posted = 0;
+	     posted < WRITES_PER_THREAD ||
+	     __atomic_load_n(&completed, __ATOMIC_RELAXED) < (long)THREADS * WRITES_PER_THREAD;) {
 		if (posted < WRITES_PER_THREAD && !ibv_post_send(rig->qp, &write, &bad))
 			posted++;
 		__atomic_fetch_add(&completed, ibv_poll_cq(rig->cq, 4, wc), __ATOMIC_RELAXED);

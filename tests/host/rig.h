@@ -12,7 +12,8 @@
 
 #define RIG_SIZE 4096
 #define RIG_ACCESS (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE)
-#define MUST(condition) ((condition) ? (void)0 : (printf("failed: line %d: %s\n", __LINE__, #condition), exit(1)))
+#define MUST(condition) \
+	((condition) ? (void)0 : (printf("failed: line %d: %s\n", __LINE__, #condition), exit(1)))
 
 struct rig {
 	struct ibv_context *context;
@@ -39,9 +40,10 @@ struct rig_case {
 	void (*run)(struct rig *rig, const char *argument);
 };
 
-#define CASE(name)                                                                                      \
-	static void case_##name(struct rig *rig, const char *argument);                                 \
-	static const struct rig_case entry_##name __attribute__((used, section("cases"), aligned(8))) = { #name, case_##name }; \
+#define CASE(name)                                                                            \
+	static void case_##name(struct rig *rig, const char *argument);                       \
+	static const struct rig_case entry_##name                                             \
+		__attribute__((used, section("cases"), aligned(8))) = { #name, case_##name }; \
 	static void case_##name(struct rig *rig, __attribute__((unused)) const char *argument)
 
 #endif

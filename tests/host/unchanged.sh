@@ -123,7 +123,7 @@ test_out_of_memory() {
 
 test_no_rdma_no_trace() {
   # shellcheck disable=SC2016 # for the inner shell
-  local census='ls /proc/$$/task /proc/$$/fd | wc -l; grep -c lttng /proc/$$/maps'
+  local census='set -- /proc/$$/task/* /proc/$$/fd/*; echo $#; grep -c lttng /proc/$$/maps'
   export RDMATRACE_LOG=$PWD/made.log RDMATRACE_STALL=nonsense
   equal "$(recorded bash -c "$census" 2>a.log)" "$(limited bash -c "$census")" "threads, descriptors and mappings"
   lacks a.log RDMATRACE_STALL

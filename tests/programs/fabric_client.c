@@ -34,7 +34,8 @@ int main(int argc, char **argv)
 	hints->caps = FI_MSG;
 	hints->mode = FI_RX_CQ_DATA;
 	hints->ep_attr->type = FI_EP_MSG;
-	hints->domain_attr->mr_mode = FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
+	hints->domain_attr->mr_mode =
+		FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
 	hints->fabric_attr->prov_name = strdup("verbs");
 	check("fi_getinfo", fi_getinfo(FI_VERSION(1, 9), argv[1], argv[2], 0, hints, &info));
 	check("fi_fabric", fi_fabric(info->fabric_attr, &fabric, NULL));
@@ -49,6 +50,7 @@ int main(int argc, char **argv)
 	if (fi_eq_sread(eq, &event, &entry, sizeof(entry), -1, 0) != -FI_EAVAIL)
 		return 0;
 	fi_eq_readerr(eq, &error, 0);
-	printf("fi_eq_strerror: %s\n", fi_eq_strerror(eq, error.prov_errno, error.err_data, NULL, 0));
+	printf("fi_eq_strerror: %s\n",
+	       fi_eq_strerror(eq, error.prov_errno, error.err_data, NULL, 0));
 	return 1;
 }

@@ -18,23 +18,39 @@
 #else
 static void *library;
 static int versioned;
-#define VERB(name) ((__typeof__(name) *)(versioned ? dlvsym(library, #name, "IBVERBS_1.1") : dlsym(library, #name)))
+#define VERB(name)                                                              \
+	((__typeof__(name) *)(versioned ? dlvsym(library, #name, "IBVERBS_1.1") \
+					: dlsym(library, #name)))
 #endif
 
 static void connect_to_itself(struct ibv_qp *qp)
 {
-	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_INIT, .port_num = 1, .qp_access_flags = ACCESS, .path_mtu = IBV_MTU_1024,
-				    .dest_qp_num = qp->qp_num, .timeout = 18, .retry_cnt = 7,
-				    .ah_attr = { .is_global = 1, .port_num = 1, .grh = { .sgid_index = 1, .hop_limit = 1,
-						 .dgid.raw = { [10] = 0xff, 0xff, 198, 51, 100, 1 } } } };
+	struct ibv_qp_attr attr = {
+		.qp_state = IBV_QPS_INIT,
+		.port_num = 1,
+		.qp_access_flags = ACCESS,
+		.path_mtu = IBV_MTU_1024,
+		.dest_qp_num = qp->qp_num,
+		.timeout = 18,
+		.retry_cnt = 7,
+		.ah_attr = { .is_global = 1,
+			     .port_num = 1,
+			     .grh = { .sgid_index = 1,
+				      .hop_limit = 1,
+				      .dgid.raw = { [10] = 0xff, 0xff, 198, 51, 100, 1 } } }
+	};
 
-	MUST(!VERB(ibv_modify_qp)(qp, &attr, IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS));
+	MUST(!VERB(ibv_modify_qp)(
+		qp, &attr, IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS));
 	attr.qp_state = IBV_QPS_RTR;
-	MUST(!VERB(ibv_modify_qp)(qp, &attr, IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
-					     IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER));
+	MUST(!VERB(ibv_modify_qp)(qp, &attr,
+				  IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
+					  IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC |
+					  IBV_QP_MIN_RNR_TIMER));
 	attr.qp_state = IBV_QPS_RTS;
-	MUST(!VERB(ibv_modify_qp)(qp, &attr, IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
-					     IBV_QP_MAX_QP_RD_ATOMIC));
+	MUST(!VERB(ibv_modify_qp)(qp, &attr,
+				  IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
+					  IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC));
 }
 
 int overrun(void);
@@ -45,10 +61,15 @@ int overrun(void)
 	struct ibv_pd *pd = VERB(ibv_alloc_pd)(context);
 	struct ibv_mr *mr = VERB(ibv_reg_mr)(pd, buffer, SIZE, ACCESS);
 	struct ibv_cq *cq = VERB(ibv_create_cq)(context, 8, NULL, NULL, 0);
-	struct ibv_qp_init_attr init = { .send_cq = cq, .recv_cq = cq, .qp_type = IBV_QPT_RC, .cap = { 4, 4, 1, 1, 0 } };
+	struct ibv_qp_init_attr init = {
+		.send_cq = cq, .recv_cq = cq, .qp_type = IBV_QPT_RC, .cap = { 4, 4, 1, 1, 0 }
+	};
 	struct ibv_qp *qp = VERB(ibv_create_qp)(pd, &init);
 	struct ibv_sge sge = { (uintptr_t)buffer, SIZE, mr->lkey };
-	struct ibv_send_wr *bad, wr = { .sg_list = &sge, .num_sge = 1, .opcode = IBV_WR_RDMA_WRITE, .send_flags = IBV_SEND_SIGNALED,
+	struct ibv_send_wr *bad, wr = { .sg_list = &sge,
+					.num_sge = 1,
+					.opcode = IBV_WR_RDMA_WRITE,
+					.send_flags = IBV_SEND_SIGNALED,
 					.wr.rdma = { (uintptr_t)buffer + 96, mr->rkey } };
 	struct ibv_wc wc;
 

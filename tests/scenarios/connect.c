@@ -9,8 +9,8 @@
 const int init_mask = IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS;
 const int rtr_mask = IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
 		     IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
-const int rts_mask = IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
-		     IBV_QP_MAX_QP_RD_ATOMIC;
+const int rts_mask = IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
+		     IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC;
 
 struct sockaddr *address_of(const char *text, int port)
 {
@@ -87,8 +87,8 @@ void create_resources(struct end *end)
 	else if (!end->context)
 		open_device(end);
 	end->pd = ibv_alloc_pd(end->context);
-	end->cq = end->extended_cq ? (struct ibv_cq *)ibv_create_cq_ex(end->context, &extended) :
-				     ibv_create_cq(end->context, CQ_SIZE, NULL, NULL, 0);
+	end->cq = end->extended_cq ? (struct ibv_cq *)ibv_create_cq_ex(end->context, &extended)
+				   : ibv_create_cq(end->context, CQ_SIZE, NULL, NULL, 0);
 	end->buffer = aligned_alloc(BUFFER_SIZE, BUFFER_SIZE);
 	MUST(end->pd && end->cq && end->buffer);
 	end->mr = ibv_reg_mr(end->pd, end->buffer, BUFFER_SIZE, FULL_ACCESS);
@@ -100,7 +100,8 @@ void create_qp(struct end *end)
 	create_resources(end);
 	end->init.send_cq = end->init.recv_cq = end->cq;
 	end->init.pd = end->pd;
-	end->init.comp_mask = IBV_QP_INIT_ATTR_PD | (end->init.send_ops_flags ? IBV_QP_INIT_ATTR_SEND_OPS_FLAGS : 0);
+	end->init.comp_mask = IBV_QP_INIT_ATTR_PD |
+			      (end->init.send_ops_flags ? IBV_QP_INIT_ATTR_SEND_OPS_FLAGS : 0);
 	if (end->id)
 		MUST(!rdma_create_qp_ex(end->id, &end->init));
 	end->qp = end->id ? end->id->qp : ibv_create_qp_ex(end->context, &end->init);
@@ -158,7 +159,8 @@ void connect_verbs(struct end *end)
 
 bool is_iwarp(const struct end *end)
 {
-	return (end->id ? end->id->verbs : end->context)->device->transport_type == IBV_TRANSPORT_IWARP;
+	return (end->id ? end->id->verbs : end->context)->device->transport_type ==
+	       IBV_TRANSPORT_IWARP;
 }
 
 void finish(struct end *end)

@@ -6,7 +6,8 @@ static bool try_to_connect(struct end *end)
 {
 	resolve(end, end->peer, end->port);
 	create_qp(end);
-	if (!rdma_connect(end->id, &end->param) && next_event(end)->event == RDMA_CM_EVENT_ESTABLISHED)
+	if (!rdma_connect(end->id, &end->param) &&
+	    next_event(end)->event == RDMA_CM_EVENT_ESTABLISHED)
 		return true;
 	rdma_destroy_qp(end->id);
 	rdma_destroy_id(end->id);

@@ -53,7 +53,8 @@ static void open_side_channel(struct end *end)
 	} else {
 		listener = socket(AF_INET, SOCK_STREAM, 0);
 		setsockopt(listener, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on));
-		MUST(!bind(listener, address_of(end->self, end->port + 1), sizeof(struct sockaddr_in)));
+		MUST(!bind(listener, address_of(end->self, end->port + 1),
+			   sizeof(struct sockaddr_in)));
 		MUST(!listen(listener, 1));
 		end->side_channel = accept(listener, NULL, NULL);
 		close(listener);
@@ -98,12 +99,24 @@ static struct end defaults(char **argv)
 		.port = (int)strtol(argv[5], NULL, 10),
 		.fixed = argv[6] && !strcmp(argv[6], "--fixed"),
 		.side_channel = -1,
-		.param = { .initiator_depth = 4, .responder_resources = 4, .retry_count = 7, .rnr_retry_count = 7 },
+		.param = { .initiator_depth = 4,
+			   .responder_resources = 4,
+			   .retry_count = 7,
+			   .rnr_retry_count = 7 },
 		.init = { .qp_type = IBV_QPT_RC, .cap = { 16, 16, 2, 2, 0 } },
-		.attr = { .port_num = 1, .qp_access_flags = FULL_ACCESS | IBV_ACCESS_REMOTE_ATOMIC,
-			  .path_mtu = IBV_MTU_1024, .max_rd_atomic = 4, .max_dest_rd_atomic = 4, .min_rnr_timer = 12,
-			  .timeout = 18, .retry_cnt = 7, .rnr_retry = 7, .qkey = 0x1234,
-			  .ah_attr = { .is_global = 1, .port_num = 1, .grh = { .sgid_index = 1, .hop_limit = 64 } } },
+		.attr = { .port_num = 1,
+			  .qp_access_flags = FULL_ACCESS | IBV_ACCESS_REMOTE_ATOMIC,
+			  .path_mtu = IBV_MTU_1024,
+			  .max_rd_atomic = 4,
+			  .max_dest_rd_atomic = 4,
+			  .min_rnr_timer = 12,
+			  .timeout = 18,
+			  .retry_cnt = 7,
+			  .rnr_retry = 7,
+			  .qkey = 0x1234,
+			  .ah_attr = { .is_global = 1,
+				       .port_num = 1,
+				       .grh = { .sgid_index = 1, .hop_limit = 64 } } },
 	};
 }
 
@@ -112,14 +125,16 @@ int main(int argc, char **argv)
 	static struct end end;
 
 	if (argc < 6) {
-		fputs("usage: scenario NAME client|server|alone SELF PEER PORT [--fixed|--quiet]\n", stderr);
+		fputs("usage: scenario NAME client|server|alone SELF PEER PORT [--fixed|--quiet]\n",
+		      stderr);
 		return 2;
 	}
 	end = defaults(argv);
 	quiet = argc > 6;
 	setvbuf(stdout, NULL, _IOLBF, 0);
 	alarm(TIME_LIMIT);
-	for (const struct scenario *scenario = first_scenario; scenario < last_scenario; scenario++) {
+	for (const struct scenario *scenario = first_scenario; scenario < last_scenario;
+	     scenario++) {
 		if (strcmp(scenario->name, argv[1]) != 0)
 			continue;
 		if (strcmp(argv[2], "alone") != 0)

@@ -9,14 +9,16 @@ static void set_depths(struct end *end, int initiator_depth, int responder_resou
 
 static void expect_sides(struct end *end, bool reader)
 {
-	expect(reader ? "both" : "report", "asked for initiator_depth %d and responder_resources %d",
+	expect(reader ? "both" : "report",
+	       "asked for initiator_depth %d and responder_resources %d",
 	       end->param.initiator_depth, end->param.responder_resources);
 	expect("report", "iWARP terminates the connection; on IB or RoCE");
 }
 
 static int read_peer(struct end *end, struct remote target)
 {
-	return HERE(ibv_post_send(end->qp, request(end, IBV_WR_RDMA_READ, 64, target), &bad_request));
+	return HERE(
+		ibv_post_send(end->qp, request(end, IBV_WR_RDMA_READ, 64, target), &bad_request));
 }
 
 /* With no depth in effect, siw refuses the read, and rxe never sends it. */
@@ -52,7 +54,8 @@ SCENARIO(depth_over_limit, BOTH)
 		set_depths(end, 200, 4);
 		MUST(HERE(rdma_connect(end->id, &end->param)) && errno == EINVAL);
 		expect("finding", "error confirmed cm.depth-over-limit");
-		expect("both", "initiator_depth 200 is above %s's limit of %d", end->context->device->name, device.max_qp_init_rd_atom);
+		expect("both", "initiator_depth 200 is above %s's limit of %d",
+		       end->context->device->name, device.max_qp_init_rd_atom);
 		expect_sides(end, true);
 	}
 }

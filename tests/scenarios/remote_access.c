@@ -30,14 +30,16 @@ static void conclude(struct end *end, const char *id)
 	}
 }
 
-static void access_peer(struct end *end, enum ibv_wr_opcode opcode, uint32_t length, struct remote target)
+static void access_peer(struct end *end, enum ibv_wr_opcode opcode, uint32_t length,
+			struct remote target)
 {
 	if (!end->client)
 		return;
 	MUST(!HERE(ibv_post_send(end->qp, request(end, opcode, length, target), &bad_request)));
-	expect(is_iwarp(end) ? "report" : "both", "RDMA %s of %u bytes %s 0x%" PRIx64 " with rkey 0x%x",
-	       opcode == IBV_WR_RDMA_READ ? "read" : "write", length, opcode == IBV_WR_RDMA_READ ? "from" : "to",
-	       target.addr, target.rkey);
+	expect(is_iwarp(end) ? "report" : "both",
+	       "RDMA %s of %u bytes %s 0x%" PRIx64 " with rkey 0x%x",
+	       opcode == IBV_WR_RDMA_READ ? "read" : "write", length,
+	       opcode == IBV_WR_RDMA_READ ? "from" : "to", target.addr, target.rkey);
 }
 
 static struct ibv_mr *second_region(struct ibv_pd *pd, int access)
@@ -67,7 +69,8 @@ SCENARIO(rkey_byte_order, BOTH)
 	struct remote target = share(end, end->mr);
 
 	if (end->client)
-		expect("report", "rkey 0x%x is the peer's rkey 0x%x", htonl(target.rkey), target.rkey);
+		expect("report", "rkey 0x%x is the peer's rkey 0x%x", htonl(target.rkey),
+		       target.rkey);
 	target.rkey = end->fixed ? target.rkey : htonl(target.rkey);
 	access_peer(end, IBV_WR_RDMA_READ, 64, target);
 	conclude(end, "remote.rkey-byte-order");
@@ -112,11 +115,13 @@ SCENARIO(address_truncated, BOTH)
 
 SCENARIO(mr_permission, BOTH)
 {
-	int access = IBV_ACCESS_LOCAL_WRITE | (end->fixed ? IBV_ACCESS_REMOTE_WRITE : IBV_ACCESS_REMOTE_READ);
+	int access = IBV_ACCESS_LOCAL_WRITE |
+		     (end->fixed ? IBV_ACCESS_REMOTE_WRITE : IBV_ACCESS_REMOTE_READ);
 
 	begin(end);
 	expect("report", "lacks IBV_ACCESS_REMOTE_WRITE");
-	access_peer(end, IBV_WR_RDMA_WRITE, 64, share(end, end->client ? end->mr : second_region(end->pd, access)));
+	access_peer(end, IBV_WR_RDMA_WRITE, 64,
+		    share(end, end->client ? end->mr : second_region(end->pd, access)));
 	conclude(end, "remote.mr-permission");
 }
 
@@ -129,7 +134,8 @@ SCENARIO(pd_mismatch, BOTH)
 		expect("report", "the region is in PD %p", (void *)pd);
 		expect("report", "is in PD %p", (void *)end->pd);
 	}
-	access_peer(end, IBV_WR_RDMA_WRITE, 64, share(end, end->client ? end->mr : second_region(pd, FULL_ACCESS)));
+	access_peer(end, IBV_WR_RDMA_WRITE, 64,
+		    share(end, end->client ? end->mr : second_region(pd, FULL_ACCESS)));
 	conclude(end, "remote.pd-mismatch");
 }
 
@@ -144,7 +150,8 @@ SCENARIO(unsignaled_chain, BOTH)
 	for (int i = 0; i < 5; i++) {
 		uint64_t offset = i == 2 && !end->fixed ? BUFFER_SIZE - 10 : i * 256;
 
-		chain[i] = request(end, IBV_WR_RDMA_WRITE, 100 + i, (struct remote){ target.addr + offset, target.rkey });
+		chain[i] = request(end, IBV_WR_RDMA_WRITE, 100 + i,
+				   (struct remote){ target.addr + offset, target.rkey });
 		chain[i]->send_flags = i == 4 ? IBV_SEND_SIGNALED : 0;
 		if (i)
 			chain[i - 1]->next = chain[i];
@@ -193,7 +200,8 @@ static void write_with_builders(struct end *end, uint64_t wc_flags)
 		HERE(ibv_wr_rdma_write(qp, target.rkey, target.addr + (end->fixed ? 0 : 96)));
 		ibv_wr_set_sge(qp, end->mr->lkey, (uintptr_t)end->buffer, BUFFER_SIZE);
 		MUST(!ibv_wr_complete(qp));
-		expect("both", "write of 4096 bytes to 0x%" PRIx64 " with rkey 0x%x", target.addr + 96, target.rkey);
+		expect("both", "write of 4096 bytes to 0x%" PRIx64 " with rkey 0x%x",
+		       target.addr + 96, target.rkey);
 		expect("report", "ends 96 bytes past");
 	}
 	conclude(end, "remote.out-of-bounds");

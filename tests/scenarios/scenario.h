@@ -51,10 +51,11 @@ struct scenario {
 };
 
 /* `where` is for the test runner, which reads it from the source: RXE, SIW or BOTH, and ALONE. */
-#define SCENARIO(name, ...)                                                                \
-	static void scenario_##name(struct end *end);                                      \
-	static const struct scenario entry_##name                                          \
-		__attribute__((used, section("scenarios"), aligned(8))) = { #name, scenario_##name }; \
+#define SCENARIO(name, ...)                                                                    \
+	static void scenario_##name(struct end *end);                                          \
+	static const struct scenario entry_##name                                              \
+		__attribute__((used, section("scenarios"), aligned(8))) = { #name,             \
+									    scenario_##name }; \
 	static void scenario_##name(struct end *end)
 
 _Noreturn void give_up(const char *what, const char *file, int line);
@@ -96,7 +97,8 @@ void finish(struct end *end);
 /* traffic.c */
 struct remote share(struct end *end, const struct ibv_mr *mr);
 /* A signaled request for the start of the buffer. It is valid until the next but seven. */
-struct ibv_send_wr *request(struct end *end, enum ibv_wr_opcode opcode, uint32_t length, struct remote target);
+struct ibv_send_wr *request(struct end *end, enum ibv_wr_opcode opcode, uint32_t length,
+			    struct remote target);
 extern struct ibv_send_wr *bad_request;
 void post_receive(struct end *end, uint32_t length);
 enum ibv_wc_status await(struct end *end);

@@ -18,7 +18,8 @@ struct remote share(struct end *end, const struct ibv_mr *mr)
 	return theirs;
 }
 
-struct ibv_send_wr *request(struct end *end, enum ibv_wr_opcode opcode, uint32_t length, struct remote target)
+struct ibv_send_wr *request(struct end *end, enum ibv_wr_opcode opcode, uint32_t length,
+			    struct remote target)
 {
 	static struct ibv_send_wr requests[REQUESTS];
 	static struct ibv_sge sges[REQUESTS][2];
@@ -26,8 +27,12 @@ struct ibv_send_wr *request(struct end *end, enum ibv_wr_opcode opcode, uint32_t
 	unsigned int i = count++ % REQUESTS;
 
 	sges[i][0] = (struct ibv_sge){ (uintptr_t)end->buffer, length, end->mr->lkey };
-	requests[i] = (struct ibv_send_wr){ .wr_id = 7, .sg_list = sges[i], .num_sge = 1, .opcode = opcode,
-					    .send_flags = IBV_SEND_SIGNALED, .wr.rdma = { target.addr, target.rkey } };
+	requests[i] = (struct ibv_send_wr){ .wr_id = 7,
+					    .sg_list = sges[i],
+					    .num_sge = 1,
+					    .opcode = opcode,
+					    .send_flags = IBV_SEND_SIGNALED,
+					    .wr.rdma = { target.addr, target.rkey } };
 	if (opcode == IBV_WR_ATOMIC_FETCH_AND_ADD)
 		requests[i].wr.atomic.rkey = target.rkey;
 	return &requests[i];

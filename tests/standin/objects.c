@@ -33,8 +33,13 @@ void ibv_free_device_list(struct ibv_device **list)
 int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *attr)
 {
 	(void)context;
-	*attr = (struct ibv_device_attr){ .vendor_id = 0x2c9, .max_qp_wr = 1 << 20, .max_sge = 30, .max_cqe = 1 << 20,
-					  .max_qp_rd_atom = 16, .max_qp_init_rd_atom = 16, .phys_port_cnt = 1 };
+	*attr = (struct ibv_device_attr){ .vendor_id = 0x2c9,
+					  .max_qp_wr = 1 << 20,
+					  .max_sge = 30,
+					  .max_cqe = 1 << 20,
+					  .max_qp_rd_atom = 16,
+					  .max_qp_init_rd_atom = 16,
+					  .phys_port_cnt = 1 };
 	errno = ENOSPC; /* real libraries leave errno changed after a success too */
 	return 0;
 }
@@ -55,12 +60,14 @@ int ibv_dealloc_pd(struct ibv_pd *pd)
 
 const struct standin_mr *standin_region(uint32_t key)
 {
-	const struct standin_mr *region = __atomic_load_n(&regions[key % MAX_REGIONS], __ATOMIC_ACQUIRE);
+	const struct standin_mr *region =
+		__atomic_load_n(&regions[key % MAX_REGIONS], __ATOMIC_ACQUIRE);
 
 	return region && region->mr.lkey == key ? region : NULL;
 }
 
-static struct ibv_mr *add_region(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova, unsigned int access)
+static struct ibv_mr *add_region(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
+				 unsigned int access)
 {
 	uint32_t generation = __atomic_add_fetch(&last_key, MAX_REGIONS, __ATOMIC_RELAXED);
 	struct standin_mr *region;
@@ -73,8 +80,12 @@ static struct ibv_mr *add_region(struct ibv_pd *pd, void *addr, size_t length, u
 	for (uint32_t slot = 1; slot < MAX_REGIONS; slot++) {
 		struct standin_mr *none = NULL;
 
-		*region = (struct standin_mr){ { pd->context, pd, addr, length, 0, generation + slot, generation + slot }, iova, access };
-		if (__atomic_compare_exchange_n(&regions[slot], &none, region, false, __ATOMIC_RELEASE, __ATOMIC_RELAXED))
+		*region = (struct standin_mr){ { pd->context, pd, addr, length, 0,
+						 generation + slot, generation + slot },
+					       iova,
+					       access };
+		if (__atomic_compare_exchange_n(&regions[slot], &none, region, false,
+						__ATOMIC_RELEASE, __ATOMIC_RELAXED))
 			return &region->mr;
 	}
 	free(region);
@@ -82,7 +93,8 @@ static struct ibv_mr *add_region(struct ibv_pd *pd, void *addr, size_t length, u
 	return NULL;
 }
 
-struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova, unsigned int access)
+struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
+				unsigned int access)
 {
 	return add_region(pd, addr, length, iova, access);
 }
@@ -93,7 +105,8 @@ struct ibv_mr *ibv_reg_mr(struct ibv_pd *pd, void *addr, size_t length, int acce
 	return ibv_reg_mr_iova2(pd, addr, length, (uintptr_t)addr, access);
 }
 
-struct ibv_mr *ibv_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t length, uint64_t iova, int fd, int access)
+struct ibv_mr *ibv_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t length, uint64_t iova,
+				 int fd, int access)
 {
 	errno = EBADF;
 	return fd < 0 ? NULL : add_region(pd, (void *)(uintptr_t)offset, length, iova, access);
@@ -120,9 +133,12 @@ static struct ibv_cq_ex *create_cq_ex(struct ibv_context *context, struct ibv_cq
 	return &cq->cq;
 }
 
-struct ibv_cq *ibv_create_cq(struct ibv_context *context, int cqe, void *cq_context, struct ibv_comp_channel *channel, int vector)
+struct ibv_cq *ibv_create_cq(struct ibv_context *context, int cqe, void *cq_context,
+			     struct ibv_comp_channel *channel, int vector)
 {
-	struct ibv_cq_init_attr_ex attr = { .cqe = cqe, .cq_context = cq_context, .channel = channel, .comp_vector = vector };
+	struct ibv_cq_init_attr_ex attr = {
+		.cqe = cqe, .cq_context = cq_context, .channel = channel, .comp_vector = vector
+	};
 
 	return (struct ibv_cq *)create_cq_ex(context, &attr);
 }
@@ -138,9 +154,14 @@ struct ibv_qp *standin_create_qp(struct ibv_context *context, struct ibv_qp_init
 {
 	struct standin_qp *qp = calloc(1, sizeof(*qp));
 
-	qp->ex.qp_base = (struct ibv_qp){ .context = context, .pd = attr->pd, .send_cq = attr->send_cq, .recv_cq = attr->recv_cq,
-					  .srq = attr->srq, .qp_type = attr->qp_type,
-					  .qp_num = __atomic_add_fetch(&last_qp_num, 1, __ATOMIC_RELAXED) };
+	qp->ex.qp_base =
+		(struct ibv_qp){ .context = context,
+				 .pd = attr->pd,
+				 .send_cq = attr->send_cq,
+				 .recv_cq = attr->recv_cq,
+				 .srq = attr->srq,
+				 .qp_type = attr->qp_type,
+				 .qp_num = __atomic_add_fetch(&last_qp_num, 1, __ATOMIC_RELAXED) };
 	memcpy(&qp->init, attr, offsetof(struct ibv_qp_init_attr_ex, comp_mask));
 	qp->extended = attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
 	pthread_spin_init(&qp->lock, 0);
@@ -174,14 +195,15 @@ int ibv_modify_qp(struct ibv_qp *public, struct ibv_qp_attr *attr, int mask)
 	return 0;
 }
 
-int ibv_query_qp(struct ibv_qp *public, struct ibv_qp_attr *attr, int mask, struct ibv_qp_init_attr *init)
+int ibv_query_qp(struct ibv_qp *public, struct ibv_qp_attr *attr, int mask,
+		 struct ibv_qp_init_attr *init)
 {
 	struct standin_qp *qp = (struct standin_qp *)public;
 
 	*init = qp->init;
 	*attr = (struct ibv_qp_attr){ .qp_state = qp->failed ? IBV_QPS_ERR : public->state };
 	if (mask & IBV_QP_STATE)
-		public->state = attr->qp_state;
+	public->state = attr->qp_state;
 	return 0;
 }
 
@@ -195,7 +217,9 @@ struct ibv_srq *ibv_create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *attr
 {
 	struct ibv_srq *srq = malloc(sizeof(*srq));
 
-	*srq = (struct ibv_srq){ .context = pd->context, .pd = pd, .srq_context = attr->srq_context };
+	*srq = (struct ibv_srq){ .context = pd->context,
+				 .pd = pd,
+				 .srq_context = attr->srq_context };
 	return srq;
 }
 
@@ -227,9 +251,13 @@ struct ibv_context *standin_open(struct ibv_device *device)
 {
 	struct verbs_context *verbs = malloc(sizeof(*verbs));
 
-	*verbs = (struct verbs_context){ .sz = sizeof(*verbs), .create_cq_ex = create_cq_ex, .create_qp_ex = standin_create_qp,
-					 .create_srq_ex = create_srq_ex, .open_xrcd = open_xrcd,
-					 .context = { .device = device, .abi_compat = __VERBS_ABI_IS_EXTENDED } };
+	*verbs = (struct verbs_context){ .sz = sizeof(*verbs),
+					 .create_cq_ex = create_cq_ex,
+					 .create_qp_ex = standin_create_qp,
+					 .create_srq_ex = create_srq_ex,
+					 .open_xrcd = open_xrcd,
+					 .context = { .device = device,
+						      .abi_compat = __VERBS_ABI_IS_EXTENDED } };
 	standin_set_queue_ops(&verbs->context.ops);
 	return &verbs->context;
 }

@@ -29,14 +29,17 @@ static enum ibv_wc_status execute(const struct ibv_send_wr *wr)
 		return IBV_WC_SUCCESS;
 	if (!allows(sge->lkey, sge->addr, sge->length, 0))
 		return IBV_WC_LOC_PROT_ERR;
-	if (wr->opcode == IBV_WR_RDMA_WRITE && !allows(wr->wr.rdma.rkey, wr->wr.rdma.remote_addr, sge->length, IBV_ACCESS_REMOTE_WRITE))
+	if (wr->opcode == IBV_WR_RDMA_WRITE && !allows(wr->wr.rdma.rkey, wr->wr.rdma.remote_addr,
+						       sge->length, IBV_ACCESS_REMOTE_WRITE))
 		return IBV_WC_REM_ACCESS_ERR;
 	return IBV_WC_SUCCESS;
 }
 
 static int post_one(struct standin_qp *qp, const struct ibv_send_wr *wr)
 {
-	struct ibv_wc wc = { .wr_id = wr->wr_id, .qp_num = qp->ex.qp_base.qp_num, .opcode = IBV_WC_RDMA_WRITE };
+	struct ibv_wc wc = { .wr_id = wr->wr_id,
+			     .qp_num = qp->ex.qp_base.qp_num,
+			     .opcode = IBV_WC_RDMA_WRITE };
 
 	if (!qp->ready || (uint32_t)wr->num_sge > qp->init.cap.max_send_sge ||
 	    qp->posted - __atomic_load_n(&qp->freed, __ATOMIC_RELAXED) >= qp->init.cap.max_send_wr)
@@ -76,8 +79,11 @@ static int post_recv(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_
 		return EINVAL;
 	}
 	for (; wr; wr = wr->next)
-		complete(qp->recv_cq, (struct standin_entry){ .wc = { .wr_id = wr->wr_id, .qp_num = qp->qp_num, .opcode = IBV_WC_RECV,
-								      .byte_len = wr->sg_list->length } });
+		complete(qp->recv_cq,
+			 (struct standin_entry){ .wc = { .wr_id = wr->wr_id,
+							 .qp_num = qp->qp_num,
+							 .opcode = IBV_WC_RECV,
+							 .byte_len = wr->sg_list->length } });
 	return 0;
 }
 

@@ -1,5 +1,6 @@
 # shellcheck shell=bash
 # rdma-core's own suite, which provokes errors on purpose. Tracing must change no test's result.
+# Devices: rxe
 HOSTS=1 LIMIT=400
 
 cases() { printf 'verbs\ncm\n'; }

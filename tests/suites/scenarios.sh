@@ -1,5 +1,6 @@
 # shellcheck shell=bash
 # The programs in scenarios/, each with its bug and then fixed. They state their own expectations.
+# Devices: rxe siw
 HOSTS=2 AT_ONCE=4
 
 cases() {

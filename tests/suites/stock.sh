@@ -1,6 +1,7 @@
 # shellcheck shell=bash
 # shellcheck disable=SC2154 # start_server sets $server
 # Mistakes with unmodified programs, on one host. Each `record` here starts its own daemon.
+# Devices: rxe siw
 HOSTS=1
 ADDRESS=198.51.100.1
 

@@ -1,6 +1,7 @@
 # shellcheck shell=bash
 # shellcheck disable=SC2154 # start_server sets $server
 # Mistakes with unmodified programs on two hosts: the client on a, the server on b.
+# Devices: rxe siw
 HOSTS=2
 
 cases() { echo write_bw_sizes rping_other_port | tr ' ' '\n'; }

@@ -1,6 +1,7 @@
 # shellcheck shell=bash
 # shellcheck disable=SC2154 # start_server sets $server
 # Healthy, unmodified programs on one host, at the `errors` and `full` levels.
+# Devices: rxe siw
 HOSTS=1
 
 ON_BOTH="devinfo rping ucmatose rdma_server rstream write_bw_cm send_lat_cm fi_msg fi_rdm fio_write mpi_ofi rspreload"

@@ -23,7 +23,8 @@ static _Noreturn void execute(char *const *argv, char *const *environment)
 
 int rt_run_child(char *const *argv, char *const *environment, pid_t *pid)
 {
-	static const int forwarded[] = { SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGCHLD };
+	static const int forwarded[] = { SIGHUP,  SIGINT,  SIGQUIT, SIGTERM,
+					 SIGUSR1, SIGUSR2, SIGALRM, SIGCHLD };
 	void (*inherited)(int) = signal(SIGCHLD, SIG_DFL);
 	sigset_t awaited, old;
 	siginfo_t info;
@@ -47,8 +48,8 @@ int rt_run_child(char *const *argv, char *const *environment, pid_t *pid)
 
 	while (waitpid(*pid, &status, WNOHANG) == 0) {
 		/* What the terminal sends reaches the whole process group by itself. */
-		if (sigwaitinfo(&awaited, &info) > 0 && info.si_signo != SIGCHLD && info.si_pid != *pid &&
-		    (info.si_code != SI_KERNEL || info.si_signo == SIGHUP))
+		if (sigwaitinfo(&awaited, &info) > 0 && info.si_signo != SIGCHLD &&
+		    info.si_pid != *pid && (info.si_code != SI_KERNEL || info.si_signo == SIGHUP))
 			kill(*pid, info.si_signo);
 	}
 	return status;

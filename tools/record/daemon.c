@@ -32,7 +32,8 @@ static pid_t pid_in(const char *path)
 
 static void lock_system(struct rt_daemon *daemon)
 {
-	daemon->system_lock = geteuid() ? -1 : open(SYSTEM_LOCK, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
+	daemon->system_lock =
+		geteuid() ? -1 : open(SYSTEM_LOCK, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
 	if (daemon->system_lock >= 0)
 		flock(daemon->system_lock, LOCK_EX);
 }
@@ -85,7 +86,8 @@ static bool start_new(struct rt_daemon *daemon, struct rt_welcome *welcome)
 		if (waitpid(pid, NULL, WNOHANG) == pid) {
 			daemon->pid = 0;
 			g_file_get_contents(log, &said, NULL, NULL);
-			return RT_PROBLEM(welcome, "lttng-sessiond did not start: %s", said ? g_strdelimit(g_strchomp(said), "\n", ' ') : "");
+			return RT_PROBLEM(welcome, "lttng-sessiond did not start: %s",
+					  said ? g_strdelimit(g_strchomp(said), "\n", ' ') : "");
 		}
 		if (rt_now() > deadline)
 			return RT_PROBLEM(welcome, "lttng-sessiond started, but does not answer");
@@ -121,13 +123,14 @@ static bool has_ended(pid_t pid)
 	g_autofree char *path = g_strdup_printf("/proc/%d/stat", pid);
 	g_autofree char *status = NULL;
 
-	return waitpid(pid, NULL, WNOHANG) == pid || !g_file_get_contents(path, &status, NULL, NULL) ||
-	       strstr(status, ") Z ");
+	return waitpid(pid, NULL, WNOHANG) == pid ||
+	       !g_file_get_contents(path, &status, NULL, NULL) || strstr(status, ") Z ");
 }
 
 static bool wait_for_end(pid_t pid)
 {
-	for (int64_t deadline = rt_now() + STOP_TIMEOUT; rt_now() < deadline; g_usleep(POLL_MICROSECONDS))
+	for (int64_t deadline = rt_now() + STOP_TIMEOUT; rt_now() < deadline;
+	     g_usleep(POLL_MICROSECONDS))
 		if (has_ended(pid))
 			return true;
 	return false;
@@ -158,7 +161,8 @@ void rt_daemon_stop(struct rt_daemon *daemon, const char *stuck_session)
 	ours = daemon->system_lock >= 0 ? pid_in(SYSTEM_LOCK) : 0;
 	if (daemon->pid) {
 		terminate(daemon->pid, stuck_session);
-	} else if (ours > 0 && ours == pid_in(SYSTEM_PID_FILE) && rt_other_sessions(stuck_session) == 0) {
+	} else if (ours > 0 && ours == pid_in(SYSTEM_PID_FILE) &&
+		   rt_other_sessions(stuck_session) == 0) {
 		terminate(ours, stuck_session);
 		if (ftruncate(daemon->system_lock, 0))
 			unlink(SYSTEM_LOCK);

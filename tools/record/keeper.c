@@ -26,12 +26,14 @@ static bool is_own_user(int connection)
 	struct ucred peer;
 	socklen_t size = sizeof(peer);
 
-	return !getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &size) && peer.uid == geteuid();
+	return !getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &size) &&
+	       peer.uid == geteuid();
 }
 
 static void admit(GArray *watched, int listener, const struct rt_welcome *welcome)
 {
-	struct pollfd client = { .fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC), .events = POLLIN };
+	struct pollfd client = { .fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC),
+				 .events = POLLIN };
 
 	if (client.fd < 0)
 		return;
@@ -124,7 +126,8 @@ static int listen_at(const struct sockaddr_un *address)
 {
 	int listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
 
-	if (listener >= 0 && (bind(listener, (const void *)address, sizeof(*address)) || listen(listener, SOMAXCONN))) {
+	if (listener >= 0 && (bind(listener, (const void *)address, sizeof(*address)) ||
+			      listen(listener, SOMAXCONN))) {
 		close(listener);
 		return -1;
 	}
@@ -145,10 +148,12 @@ static void start_keeper(int listener, const struct rt_run *run)
 		waitpid(middle, NULL, 0);
 }
 
-static int try_to_join(const struct sockaddr_un *address, const struct rt_run *run, struct rt_welcome *welcome)
+static int try_to_join(const struct sockaddr_un *address, const struct rt_run *run,
+		       struct rt_welcome *welcome)
 {
 	const struct timeval patience = { .tv_sec = JOIN_TIMEOUT / RT_NS_PER_SECOND };
-	int listener = listen_at(address), keeper = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+	int listener = listen_at(address),
+	    keeper = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
 	/* Connecting first gives a new keeper a client from the start. */
 	bool connected = keeper >= 0 && !connect(keeper, (const void *)address, sizeof(*address));
 
@@ -157,8 +162,10 @@ static int try_to_join(const struct sockaddr_un *address, const struct rt_run *r
 		close(listener);
 	}
 	if (connected && !is_own_user(keeper)) {
-		g_strlcpy(welcome->problem, "another user holds the keeper's socket", sizeof(welcome->problem));
-	} else if (connected && !setsockopt(keeper, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience)) &&
+		g_strlcpy(welcome->problem, "another user holds the keeper's socket",
+			  sizeof(welcome->problem));
+	} else if (connected &&
+		   !setsockopt(keeper, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience)) &&
 		   recv(keeper, welcome, sizeof(*welcome), 0) == sizeof(*welcome)) {
 		return keeper;
 	}
@@ -173,16 +180,19 @@ int rt_join_keeper(const struct rt_run *run, struct rt_welcome *welcome)
 	int64_t deadline = rt_now() + JOIN_TIMEOUT;
 	int keeper = -1;
 
-	g_snprintf(address.sun_path + 1, sizeof(address.sun_path) - 1, "rdmatrace/%u/%" PRIx64, geteuid(), run->id);
+	g_snprintf(address.sun_path + 1, sizeof(address.sun_path) - 1, "rdmatrace/%u/%" PRIx64,
+		   geteuid(), run->id);
 	/* An attempt fails if it meets a keeper that is just starting or just leaving. */
-	for (int attempts = 0; attempts < 100 && !welcome->problem[0] && rt_now() < deadline; attempts++) {
+	for (int attempts = 0; attempts < 100 && !welcome->problem[0] && rt_now() < deadline;
+	     attempts++) {
 		keeper = try_to_join(&address, run, welcome);
 		if (keeper >= 0)
 			return keeper;
 		g_usleep(RETRY_MICROSECONDS);
 	}
 	if (!welcome->problem[0])
-		g_strlcpy(welcome->problem, "the process that runs LTTng could not be started", sizeof(welcome->problem));
+		g_strlcpy(welcome->problem, "the process that runs LTTng could not be started",
+			  sizeof(welcome->problem));
 	return keeper;
 }
 

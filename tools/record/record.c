@@ -28,14 +28,16 @@ static char *default_folder(void)
 	g_autoptr(GDateTime) now = g_date_time_new_now_local();
 
 	if (*rt_launcher_job_id())
-		return g_strdelimit(g_strconcat("rdmatrace-", rt_launcher_job_id(), NULL), "/ ", '_');
+		return g_strdelimit(g_strconcat("rdmatrace-", rt_launcher_job_id(), NULL), "/ ",
+				    '_');
 	return g_date_time_format(now, "rdmatrace-%Y%m%d-%H%M%S");
 }
 
 /* 60 bits, because LTTng's filters compare signed numbers. */
 static uint64_t run_id(const struct rt_run *run)
 {
-	g_autofree char *key = g_strdup_printf("%s\n%s\n%d", run->folder, rt_launcher_job_id(), run->level == RT_LEVEL_FULL);
+	g_autofree char *key = g_strdup_printf("%s\n%s\n%d", run->folder, rt_launcher_job_id(),
+					       run->level == RT_LEVEL_FULL);
 	g_autofree char *digest = g_compute_checksum_for_string(G_CHECKSUM_SHA256, key, -1);
 
 	digest[15] = '\0';
@@ -46,16 +48,21 @@ static void begin(struct recording *recording, const char *folder)
 {
 	recording->keeper = -1;
 	if (recording->run.level == RT_LEVEL_OFF) {
-		g_strlcpy(recording->welcome.problem, "the level is off", sizeof(recording->welcome.problem));
-	} else if (g_mkdir_with_parents(folder, 0777) || !(recording->run.folder = realpath(folder, NULL))) {
-		g_snprintf(recording->welcome.problem, sizeof(recording->welcome.problem), "cannot make the folder %s: %s", folder, strerror(errno));
+		g_strlcpy(recording->welcome.problem, "the level is off",
+			  sizeof(recording->welcome.problem));
+	} else if (g_mkdir_with_parents(folder, 0777) ||
+		   !(recording->run.folder = realpath(folder, NULL))) {
+		g_snprintf(recording->welcome.problem, sizeof(recording->welcome.problem),
+			   "cannot make the folder %s: %s", folder, strerror(errno));
 	} else {
 		recording->run.id = run_id(&recording->run);
 		recording->keeper = rt_join_keeper(&recording->run, &recording->welcome);
 	}
 	if (recording->welcome.problem[0])
 		rt_message("nothing is recorded: %s.%s", recording->welcome.problem,
-			   recording->run.level == RT_LEVEL_OFF ? "" : " The command runs with live diagnosis only.");
+			   recording->run.level == RT_LEVEL_OFF
+				   ? ""
+				   : " The command runs with live diagnosis only.");
 	if (recording->welcome.lttng_home[0])
 		setenv("LTTNG_HOME", recording->welcome.lttng_home, 1);
 	setenv("LTTNG_UST_REGISTER_TIMEOUT", REGISTER_TIMEOUT_MS, 0);
@@ -64,7 +71,8 @@ static void begin(struct recording *recording, const char *folder)
 static char **extend(char **environment, const char *name, const char *addition)
 {
 	const char *old = g_environ_getenv(environment, name);
-	g_autofree char *value = old && *old ? g_strconcat(old, ":", addition, NULL) : g_strdup(addition);
+	g_autofree char *value =
+		old && *old ? g_strconcat(old, ":", addition, NULL) : g_strdup(addition);
 
 	return g_environ_setenv(environment, name, value, TRUE);
 }
@@ -72,11 +80,13 @@ static char **extend(char **environment, const char *name, const char *addition)
 static char **child_environment(const struct recording *recording)
 {
 	g_autofree char *library = g_build_filename(recording->library_folder, LIBRARY, NULL);
-	g_autofree char *ids = g_strdup_printf("%" PRIx64 ":%" PRIx64, recording->run.id, recording->launch);
+	g_autofree char *ids =
+		g_strdup_printf("%" PRIx64 ":%" PRIx64, recording->run.id, recording->launch);
 	char **environment = g_get_environ();
 
 	if (access(library, R_OK)) {
-		rt_message("cannot read %s: %s. The command runs untraced.", library, strerror(errno));
+		rt_message("cannot read %s: %s. The command runs untraced.", library,
+			   strerror(errno));
 		return environment;
 	}
 	/* LD_PRELOAD splits at spaces, but LD_LIBRARY_PATH does not. */
@@ -85,8 +95,12 @@ static char **child_environment(const struct recording *recording)
 	environment = extend(environment, "LD_PRELOAD", strchr(library, ' ') ? LIBRARY : library);
 	/* AddressSanitizer otherwise refuses to start under any preload. */
 	environment = extend(environment, "ASAN_OPTIONS", "verify_asan_link_order=0");
-	environment = g_environ_setenv(environment, "RDMATRACE_LEVEL", rt_constant_name(rt_level_names, recording->run.level), TRUE);
-	return recording->welcome.problem[0] ? environment : g_environ_setenv(environment, RT_RUN_VARIABLE, ids, TRUE);
+	environment =
+		g_environ_setenv(environment, "RDMATRACE_LEVEL",
+				 rt_constant_name(rt_level_names, recording->run.level), TRUE);
+	return recording->welcome.problem[0]
+		       ? environment
+		       : g_environ_setenv(environment, RT_RUN_VARIABLE, ids, TRUE);
 }
 
 /* This also means that no recording is empty: the report can say why it holds no process. */
@@ -111,7 +125,9 @@ static void record_exit(const struct recording *recording, pid_t child, int stat
 	if (provider)
 		provider->emit_control(&event);
 	else
-		rt_message("the trace is empty, because %s/" RT_PROVIDER_MODULE " could not be loaded", recording->library_folder);
+		rt_message("the trace is empty, because %s/" RT_PROVIDER_MODULE
+			   " could not be loaded",
+			   recording->library_folder);
 }
 
 static void say_where(const char *folder)
@@ -130,8 +146,10 @@ static enum rt_level level_from(const char *option)
 
 	if (option && !rt_constant_value(rt_level_names, option, &level))
 		rt_usage_error("--level %s is not off, control, errors or full", option);
-	if (!option && variable && *variable && !rt_constant_value(rt_level_names, variable, &level))
-		rt_message("RDMATRACE_LEVEL=%s is not off, control, errors or full; using errors", variable);
+	if (!option && variable && *variable &&
+	    !rt_constant_value(rt_level_names, variable, &level))
+		rt_message("RDMATRACE_LEVEL=%s is not off, control, errors or full; using errors",
+			   variable);
 	return level;
 }
 
@@ -177,7 +195,8 @@ const struct rt_command rt_record_command = {
 		"Runs COMMAND with live diagnosis, records it with LTTng, and exits as it did.\n"
 		"Ranks and hosts may share DIR.\n"
 		"\n"
-		"  -o, --output DIR  where to put the trace (default: rdmatrace-JOB or rdmatrace-DATE)\n"
+		"  -o, --output DIR  where to put the trace (default: rdmatrace-JOB or "
+		"rdmatrace-DATE)\n"
 		"  --level LEVEL     control: set-up calls only\n"
 		"                    errors:  also failed requests and hangs (the default)\n"
 		"                    full:    also every request and completion\n"

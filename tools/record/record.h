@@ -46,6 +46,7 @@ int rt_other_sessions(const char *name);
 int rt_run_child(char *const *argv, char *const *environment, pid_t *pid);
 _Noreturn void rt_exit_like(int wait_status);
 
-#define RT_PROBLEM(welcome, ...) (g_snprintf((welcome)->problem, sizeof((welcome)->problem), __VA_ARGS__), false)
+#define RT_PROBLEM(welcome, ...) \
+	(g_snprintf((welcome)->problem, sizeof((welcome)->problem), __VA_ARGS__), false)
 
 #endif

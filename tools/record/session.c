@@ -26,7 +26,9 @@ static uint64_t shared_memory_free(void)
 {
 	struct statvfs space;
 
-	return statvfs("/dev/shm", &space) || !space.f_blocks ? UINT64_MAX : (uint64_t)space.f_bavail * space.f_frsize;
+	return statvfs("/dev/shm", &space) || !space.f_blocks
+		       ? UINT64_MAX
+		       : (uint64_t)space.f_bavail * space.f_frsize;
 }
 
 /* LTTng allocates it all at once, for every possible CPU, with one spare sub-buffer each. */
@@ -85,7 +87,8 @@ static int enable_channel(struct lttng_handle *handle, const struct channel *wan
 	return result < 0 || !wanted->events ? result : enable_events(handle, wanted, run);
 }
 
-/* Metadata comes first: LTTng accepts its timer only then, and without it a kill loses the trace. */
+/* Metadata comes first: LTTng accepts its timer only then, and without it a kill loses the trace.
+ */
 static const struct channel channels[] = {
 	{ "metadata", NULL, 0, 0 },
 	{ "control", RT_PROVIDER ":*", CONTROL_BUDGET, 4 },
@@ -107,8 +110,10 @@ static int configure(const char *name, const struct rt_run *run)
 
 static int create(const char *name, const char *folder)
 {
-	struct lttng_session_descriptor *descriptor = lttng_session_descriptor_local_create(name, folder);
-	enum lttng_error_code result = descriptor ? lttng_create_session_ext(descriptor) : LTTNG_ERR_INVALID;
+	struct lttng_session_descriptor *descriptor =
+		lttng_session_descriptor_local_create(name, folder);
+	enum lttng_error_code result =
+		descriptor ? lttng_create_session_ext(descriptor) : LTTNG_ERR_INVALID;
 
 	lttng_session_descriptor_destroy(descriptor);
 	return result == LTTNG_OK ? 0 : -(int)result;

@@ -26,7 +26,9 @@ static void add_identity(json_object *object, const struct rt_process *process)
 {
 	json_object_object_add(object, "host", rt_json_text(process->start.host.text));
 	json_object_object_add(object, "pid", json_object_new_int64(process->pid));
-	json_object_object_add(object, "rank", process->start.rank < 0 ? NULL : json_object_new_int(process->start.rank));
+	json_object_object_add(object, "rank",
+			       process->start.rank < 0 ? NULL
+						       : json_object_new_int(process->start.rank));
 }
 
 static const char *end_of(const struct rt_process *process)
@@ -58,8 +60,12 @@ json_object *rt_json_finding(const struct rt_failure *failure)
 	json_object *object = json_object_new_object();
 
 	json_object_object_add(object, "id", rt_json_text(rt_causes[finding->id].id));
-	json_object_object_add(object, "severity", rt_json_text(rt_constant_name(rt_severity_names, finding->severity)));
-	json_object_object_add(object, "confidence", rt_json_text(rt_constant_name(rt_confidence_names, finding->confidence)));
+	json_object_object_add(
+		object, "severity",
+		rt_json_text(rt_constant_name(rt_severity_names, finding->severity)));
+	json_object_object_add(
+		object, "confidence",
+		rt_json_text(rt_constant_name(rt_confidence_names, finding->confidence)));
 	add_identity(object, &failure->engine->process);
 	json_object_object_add(object, "site", rt_json_text(finding->site));
 	json_object_object_add(object, "count", json_object_new_int64(failure->count));
@@ -74,7 +80,9 @@ json_object *rt_json_finding(const struct rt_failure *failure)
 
 void rt_json_print(json_object *object)
 {
-	puts(json_object_to_json_string_ext(object, JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED | JSON_C_TO_STRING_NOSLASHESCAPE));
+	puts(json_object_to_json_string_ext(object, JSON_C_TO_STRING_PRETTY |
+							    JSON_C_TO_STRING_SPACED |
+							    JSON_C_TO_STRING_NOSLASHESCAPE));
 	json_object_put(object);
 }
 

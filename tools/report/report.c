@@ -43,7 +43,9 @@ static int run(int argc, char **argv)
 	if (rt_load_job(argv + optind, argc - optind, &job)) {
 		rt_judge(&job);
 		(json ? rt_print_json : rt_print_text)(&job, with_info);
-		status = job.findings.count && job.findings.item[0]->finding.severity == RT_ERROR ? RT_EXIT_FOUND : 0;
+		status = job.findings.count && job.findings.item[0]->finding.severity == RT_ERROR
+				 ? RT_EXIT_FOUND
+				 : 0;
 	}
 	rt_job_release(&job);
 	return status;

@@ -11,7 +11,8 @@ static bool use_colour(void)
 {
 	const char *no_colour = getenv("NO_COLOR");
 
-	return isatty(STDOUT_FILENO) && !(no_colour && *no_colour) && g_strcmp0(getenv("TERM"), "dumb") != 0;
+	return isatty(STDOUT_FILENO) && !(no_colour && *no_colour) &&
+	       g_strcmp0(getenv("TERM"), "dumb") != 0;
 }
 
 void rt_print_finding(const struct rt_finding *finding)
@@ -35,7 +36,8 @@ static struct rt_text describe_job(const struct rt_job *job)
 	if (!job->engines.count)
 		return rt_format("no traced process");
 	return rt_format("%s on %s, %s", rt_counted(job->engines.count, "process").text,
-			 rt_counted(g_hash_table_size(hosts), "host").text, rt_seconds(longest).text);
+			 rt_counted(g_hash_table_size(hosts), "host").text,
+			 rt_seconds(longest).text);
 }
 
 static void print_headline(const struct rt_job *job, bool with_info)
@@ -44,13 +46,15 @@ static void print_headline(const struct rt_job *job, bool with_info)
 
 	for (size_t i = 0; i < job->findings.count; i++)
 		count[job->findings.item[i]->finding.severity]++;
-	printf("%s: %s", describe_job(job).text, count[RT_ERROR] ? rt_counted(count[RT_ERROR], "root cause").text : "no errors");
+	printf("%s: %s", describe_job(job).text,
+	       count[RT_ERROR] ? rt_counted(count[RT_ERROR], "root cause").text : "no errors");
 	if (job->consequences)
 		printf(", %s", rt_counted(job->consequences, "consequence").text);
 	if (count[RT_WARNING])
 		printf(", %s", rt_counted(count[RT_WARNING], "warning").text);
 	if (count[RT_INFO] && !with_info)
-		printf(" (%s hidden; see --all)", rt_counted(count[RT_INFO], "routine finding").text);
+		printf(" (%s hidden; see --all)",
+		       rt_counted(count[RT_INFO], "routine finding").text);
 	putchar('\n');
 }
 

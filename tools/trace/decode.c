@@ -28,7 +28,8 @@ static bool fits(const struct rt_field *field, bt_field_class_type type)
 {
 	bool text = field->kind == RT_FIELD_NAME || field->kind == RT_FIELD_STRING;
 
-	return bt_field_class_type_is(type, text ? BT_FIELD_CLASS_TYPE_STRING : BT_FIELD_CLASS_TYPE_INTEGER);
+	return bt_field_class_type_is(type, text ? BT_FIELD_CLASS_TYPE_STRING
+						 : BT_FIELD_CLASS_TYPE_INTEGER);
 }
 
 static struct decoder *make_decoder(const bt_event_class *class)
@@ -42,8 +43,10 @@ static struct decoder *make_decoder(const bt_event_class *class)
 		decoder->type = rt_event_named(name + strlen(PREFIX)) ?: RT_EV_COUNT;
 	decoder->member_count = decoder->parents_at = count;
 	for (uint64_t i = 0; decoder->type && i < count; i++) {
-		const bt_field_class_structure_member *member = bt_field_class_structure_borrow_member_by_index_const(payload, i);
-		bt_field_class_type type = bt_field_class_get_type(bt_field_class_structure_member_borrow_field_class_const(member));
+		const bt_field_class_structure_member *member =
+			bt_field_class_structure_borrow_member_by_index_const(payload, i);
+		bt_field_class_type type = bt_field_class_get_type(
+			bt_field_class_structure_member_borrow_field_class_const(member));
 		const struct rt_field *field;
 
 		name = bt_field_class_structure_member_get_name(member);
@@ -52,7 +55,8 @@ static struct decoder *make_decoder(const bt_event_class *class)
 			field = field_named(rt_payload_fields(decoder->type), name);
 		if (field && fits(field, type))
 			decoder->fields[i] = field;
-		if (!strcmp(name, "parents") && bt_field_class_type_is(type, BT_FIELD_CLASS_TYPE_ARRAY))
+		if (!strcmp(name, "parents") &&
+		    bt_field_class_type_is(type, BT_FIELD_CLASS_TYPE_ARRAY))
 			decoder->parents_at = i;
 	}
 	return decoder;
@@ -94,7 +98,8 @@ static void store_parents(struct rt_site *site, const bt_field *array)
 {
 	site->parent_count = MIN(bt_field_array_get_length(array), RT_SITE_PARENTS);
 	for (unsigned int i = 0; i < site->parent_count; i++)
-		site->parents[i] = integer_of(bt_field_array_borrow_element_field_by_index_const(array, i));
+		site->parents[i] =
+			integer_of(bt_field_array_borrow_element_field_by_index_const(array, i));
 }
 
 bool rt_decode(GHashTable *cache, const bt_event *recorded, struct rt_event *event)
@@ -114,7 +119,8 @@ bool rt_decode(GHashTable *cache, const bt_event *recorded, struct rt_event *eve
 	memset(event, 0, sizeof(*event));
 	event->type = decoder->type == RT_EV_COUNT ? RT_EV_NONE : decoder->type;
 	for (uint64_t i = 0; i < decoder->member_count; i++) {
-		const bt_field *value = bt_field_structure_borrow_member_field_by_index_const(payload, i);
+		const bt_field *value =
+			bt_field_structure_borrow_member_field_by_index_const(payload, i);
 
 		if (decoder->fields[i])
 			store(event, decoder->fields[i], value);

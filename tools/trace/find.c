@@ -51,7 +51,8 @@ static bool is_folder(const char *path)
 	if (stat(path, &status) || access(path, R_OK))
 		rt_message("cannot open %s: %s", path, strerror(errno));
 	else if (!S_ISDIR(status.st_mode))
-		rt_message("%s is not a folder; give the folder that the trace was recorded to", path);
+		rt_message("%s is not a folder; give the folder that the trace was recorded to",
+			   path);
 	else
 		return true;
 	return false;

@@ -12,7 +12,8 @@ struct loader {
 	uint32_t newest_format;
 };
 
-static struct rt_engine *engine_for(struct loader *loader, const struct rt_event *event, int64_t wall_offset, const char *host)
+static struct rt_engine *engine_for(struct loader *loader, const struct rt_event *event,
+				    int64_t wall_offset, const char *host)
 {
 	struct rt_engine *engine = g_hash_table_lookup(loader->engines, &event->process);
 
@@ -29,7 +30,8 @@ static struct rt_engine *engine_for(struct loader *loader, const struct rt_event
 	return engine;
 }
 
-static void on_event(void *data, const struct rt_event *event, int64_t wall_offset, const char *host)
+static void on_event(void *data, const struct rt_event *event, int64_t wall_offset,
+		     const char *host)
 {
 	struct loader *loader = data;
 	struct rt_engine *engine;
@@ -62,7 +64,8 @@ static void apply_exit(struct rt_job *job, const struct rt_ev_command_exit *ende
 			continue;
 		any = true;
 		process->recorded_to_end = true;
-		if (process->pid == ended->child && (!child || process->first_time > child->first_time))
+		if (process->pid == ended->child &&
+		    (!child || process->first_time > child->first_time))
 			child = process;
 	}
 	if (child) {
@@ -71,8 +74,11 @@ static void apply_exit(struct rt_job *job, const struct rt_ev_command_exit *ende
 		child->exit_status = ended->status;
 	}
 	if (!any && !(*silent)++)
-		rt_add_line(&job->gaps, "`%s` on host %s made no RDMA call that could be seen. Either it made none, or it is linked statically or setuid, "
-			    "clears its environment, or loads libibverbs with RTLD_DEEPBIND.", ended->command, ended->host.text);
+		rt_add_line(&job->gaps,
+			    "`%s` on host %s made no RDMA call that could be seen. Either it made "
+			    "none, or it is linked statically or setuid, "
+			    "clears its environment, or loads libibverbs with RTLD_DEEPBIND.",
+			    ended->command, ended->host.text);
 }
 
 static void read_one(struct loader *loader, const char *path)
@@ -84,17 +90,22 @@ static void read_one(struct loader *loader, const char *path)
 	if (!rt_read_trace(path, &reader, &error))
 		rt_add_line(gaps, "the trace in %s could not be read to its end: %s.", path, error);
 	if (reader.discarded_events)
-		rt_add_line(gaps, "LTTng dropped %s from %s because its buffers were full.", rt_counted(reader.discarded_events, "event").text, path);
+		rt_add_line(gaps, "LTTng dropped %s from %s because its buffers were full.",
+			    rt_counted(reader.discarded_events, "event").text, path);
 	if (reader.discarded_packets)
-		rt_add_line(gaps, "LTTng overwrote %s of %s.", rt_counted(reader.discarded_packets, "packet").text, path);
+		rt_add_line(gaps, "LTTng overwrote %s of %s.",
+			    rt_counted(reader.discarded_packets, "packet").text, path);
 }
 
-static bool explain_if_empty(const struct loader *loader, char *const *folders, int count, guint traces)
+static bool explain_if_empty(const struct loader *loader, char *const *folders, int count,
+			     guint traces)
 {
 	const char *where = count == 1 ? folders[0] : "these folders";
 
 	if (loader->newest_format > RT_TRACE_FORMAT) {
-		rt_message("the trace has format %u, and this rdmatrace reads up to %d; use a newer one", loader->newest_format, RT_TRACE_FORMAT);
+		rt_message("the trace has format %u, and this rdmatrace reads up to %d; use a "
+			   "newer one",
+			   loader->newest_format, RT_TRACE_FORMAT);
 		return false;
 	}
 	if (loader->job->engines.count || loader->exits->len)
@@ -102,9 +113,13 @@ static bool explain_if_empty(const struct loader *loader, char *const *folders, 
 	for (size_t i = 0; i < loader->job->gaps.count; i++)
 		rt_message("%s", loader->job->gaps.item[i]);
 	if (traces)
-		rt_message("no rdmatrace events in %s. With plain lttng, enable 'rdmatrace*' and run the program with LD_PRELOAD=librdmatrace.so", where);
+		rt_message("no rdmatrace events in %s. With plain lttng, enable 'rdmatrace*' and "
+			   "run the program with LD_PRELOAD=librdmatrace.so",
+			   where);
 	else
-		rt_message("no trace found in %s. Record one with `rdmatrace record -o DIR -- PROGRAM`", where);
+		rt_message("no trace found in %s. Record one with `rdmatrace record -o DIR -- "
+			   "PROGRAM`",
+			   where);
 	return false;
 }
 
@@ -130,13 +145,15 @@ bool rt_load_job(char *const *folders, int count, struct rt_job *job)
 		read_one(&loader, traces->pdata[i]);
 
 	for (guint i = 0; i < loader.exits->len; i++) {
-		const struct rt_ev_command_exit *ended = &g_array_index(loader.exits, struct rt_ev_command_exit, i);
+		const struct rt_ev_command_exit *ended =
+			&g_array_index(loader.exits, struct rt_ev_command_exit, i);
 
 		apply_exit(job, ended, &silent);
 		g_free((char *)ended->command);
 	}
 	if (silent > 1)
-		rt_add_line(&job->gaps, "the same holds for %s.", rt_counted(silent - 1, "more command").text);
+		rt_add_line(&job->gaps, "the same holds for %s.",
+			    rt_counted(silent - 1, "more command").text);
 	usable = explain_if_empty(&loader, folders, count, traces->len);
 	g_array_unref(loader.exits);
 	g_hash_table_unref(loader.engines);

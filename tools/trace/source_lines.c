@@ -57,7 +57,8 @@ static Dwfl *find_binary(const struct rt_binary *binary)
 
 	for (guint i = 0; !dwfl && *build_id && search_folders && i < search_folders->len; i++) {
 		for (const char *tail = binary->path; !dwfl && tail; tail = strchr(tail + 1, '/')) {
-			g_autofree char *path = g_build_filename(search_folders->pdata[i], tail, NULL);
+			g_autofree char *path =
+				g_build_filename(search_folders->pdata[i], tail, NULL);
 
 			dwfl = *tail ? open_binary(path, build_id) : NULL;
 		}
@@ -83,8 +84,10 @@ static Dwfl *cached_binary(const struct rt_binary *binary)
 
 static bool is_rdma_header(const char *file)
 {
-	return g_str_has_suffix(file, "infiniband/verbs.h") || g_str_has_suffix(file, "infiniband/mlx5dv.h") ||
-	       g_str_has_suffix(file, "rdma/rdma_verbs.h") || g_str_has_suffix(file, "rdma/rdma_cma.h");
+	return g_str_has_suffix(file, "infiniband/verbs.h") ||
+	       g_str_has_suffix(file, "infiniband/mlx5dv.h") ||
+	       g_str_has_suffix(file, "rdma/rdma_verbs.h") ||
+	       g_str_has_suffix(file, "rdma/rdma_cma.h");
 }
 
 static enum place name_place(const char *file, uint64_t number, struct rt_text *line)
@@ -113,11 +116,14 @@ static enum place place_of_inlined(Dwarf_Die *unit, Dwarf_Addr address, struct r
 	Dwarf_Files *files;
 	int count = 0;
 
-	if (!dwarf_getsrcfiles(unit, &files, NULL) && dwarf_getscopes(unit, address, &innermost) > 0)
+	if (!dwarf_getsrcfiles(unit, &files, NULL) &&
+	    dwarf_getscopes(unit, address, &innermost) > 0)
 		count = dwarf_getscopes_die(innermost, &scopes);
 	for (int i = 0; i < count && place == PLACE_IN_HELPER; i++)
 		if (dwarf_tag(&scopes[i]) == DW_TAG_inlined_subroutine)
-			place = name_place(dwarf_filesrc(files, attribute_of(&scopes[i], DW_AT_call_file), NULL, NULL),
+			place = name_place(dwarf_filesrc(files,
+							 attribute_of(&scopes[i], DW_AT_call_file),
+							 NULL, NULL),
 					   attribute_of(&scopes[i], DW_AT_call_line), line);
 	free(innermost);
 	free(scopes);
@@ -134,7 +140,8 @@ static enum place place_of(Dwfl *dwfl, Dwarf_Addr address, struct rt_text *line)
 	int number = 0;
 
 	/* Not dwfl_module_addrdie, which needs an index that clang does not write. */
-	while (module && (unit = dwfl_module_nextcu(module, unit, &bias)) && dwarf_haspc(unit, address - bias) <= 0)
+	while (module && (unit = dwfl_module_nextcu(module, unit, &bias)) &&
+	       dwarf_haspc(unit, address - bias) <= 0)
 		;
 	row = unit ? dwarf_getsrc_die(unit, address - bias) : NULL;
 	if (!row || dwarf_lineno(row, &number))
@@ -143,7 +150,8 @@ static enum place place_of(Dwfl *dwfl, Dwarf_Addr address, struct rt_text *line)
 	return place == PLACE_IN_HELPER ? place_of_inlined(unit, address - bias, line) : place;
 }
 
-bool rt_source_line(const struct rt_process *process, const struct rt_site *site, struct rt_text *line)
+bool rt_source_line(const struct rt_process *process, const struct rt_site *site,
+		    struct rt_text *line)
 {
 	const struct rt_binary *binary = rt_binary_at(process, site->caller);
 	Dwfl *dwfl = binary ? cached_binary(binary) : NULL;

@@ -12,7 +12,8 @@ GPtrArray *rt_find_traces(char *const *folders, int count, rt_lines *gaps);
 
 struct rt_reader {
 	/* The event's strings last only for this call. host is where the trace was recorded. */
-	void (*on_event)(void *data, const struct rt_event *event, int64_t wall_offset, const char *host);
+	void (*on_event)(void *data, const struct rt_event *event, int64_t wall_offset,
+			 const char *host);
 	void *data;
 	uint64_t discarded_events, discarded_packets;
 };
@@ -29,6 +30,7 @@ bool rt_load_job(char *const *folders, int count, struct rt_job *job);
 
 /* source_lines.c */
 void rt_look_for_binaries_in(const char *folder);
-bool rt_source_line(const struct rt_process *process, const struct rt_site *site, struct rt_text *line);
+bool rt_source_line(const struct rt_process *process, const struct rt_site *site,
+		    struct rt_text *line);
 
 #endif
