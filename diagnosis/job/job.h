@@ -9,6 +9,7 @@ struct rt_job {
 	RT_LIST(struct rt_failure *) findings; /* after rt_judge(): root causes, worst first */
 	rt_lines gaps;
 	size_t consequences;
+	bool whole; /* asks the loader for every object, and not only what a failure implicates */
 };
 
 #define RT_EACH_PROCESS(engine, job)                                                     \

@@ -17,11 +17,14 @@ RT_INLINE uint32_t record_send(struct rt_tracked_qp *qp, const struct ibv_send_w
 		rt_ring_set_send(ring, slot, wr->opcode, wr->send_flags | qp->forced_flags);
 
 	/* Requests that carry no data may leave sg_list unset. */
-	RT_ADD(ring->bytes,
-	       rt_ring_set_sges(ring, slot, wr->sg_list, opcode & no_data ? 0 : wr->num_sge));
+	uint64_t length =
+		rt_ring_set_sges(ring, slot, wr->sg_list, opcode & no_data ? 0 : wr->num_sge);
+
+	RT_ADD(ring->bytes, length);
 	if (RT_UNLIKELY(qp->datagram)) {
 		RT_WRITE(slot->remote_addr, wr->wr.ud.remote_qpn);
 		RT_WRITE(slot->rkey, wr->wr.ud.remote_qkey);
+		rt_see_datagram(qp, wr->wr.ud.ah, slot, length);
 	} else {
 		RT_WRITE(slot->remote_addr, wr->wr.rdma.remote_addr);
 		RT_WRITE(slot->rkey, opcode & atomics ? wr->wr.atomic.rkey : wr->wr.rdma.rkey);

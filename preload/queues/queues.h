@@ -69,7 +69,8 @@ struct rt_qp_ex {
 struct rt_batch {
 	struct rt_qp_ex real;
 	struct rt_ring_mark mark;
-	struct rt_slot *slot; /* the request being built */
+	struct rt_slot *slot;	 /* the request being built */
+	const struct ibv_ah *ah; /* its destination, on a datagram QP */
 	enum rt_hold hold;
 	uint32_t opcodes;
 };
@@ -85,6 +86,7 @@ struct rt_tracked_qp {
 	bool was_reset; /* so its CQ may hold completions from before */
 	struct rt_ring send, recv;
 	struct rt_batch *batch;
+	struct rt_map destinations; /* of datagrams; under the send ring's guard */
 
 	/* Written under the guard of the CQ that they arrive on. */
 	uint64_t send_completed, recv_completed, recv_bytes;
@@ -175,6 +177,10 @@ struct rt_post {
 void rt_after_post(const struct rt_post *post);
 /* Whatever the ring holds beyond `accepted` was refused, and is taken back. */
 void rt_after_refusal(const struct rt_post *post, int result, struct rt_ring_mark accepted);
+
+/* datagrams.c. Called with the send ring's guard held, once the slot has its destination. */
+void rt_see_datagram(struct rt_tracked_qp *qp, const struct ibv_ah *ah, const struct rt_slot *slot,
+		     uint64_t length);
 
 /* errors.c. Called with the CQ's guard held. */
 void rt_count_bad_completion(struct rt_tracked_cq *cq, const struct ibv_wc *wc, bool has_qp_num);

@@ -231,6 +231,7 @@ void rt_untrack_qp(struct rt_tracked_qp *qp)
 	rt_table_remove(&rt_qps, &qp->entry);
 	rt_ring_free(&qp->send);
 	rt_ring_free(&qp->recv);
+	rt_map_free(&qp->destinations);
 	free(qp->batch);
 	rt_unlock();
 }

@@ -103,6 +103,14 @@ static void wr_flush(struct ibv_qp_ex *qp, uint32_t rkey, uint64_t remote_addr, 
 	BEGIN(RT_WR_FLUSH, rkey, remote_addr)->wr_flush(qp, rkey, remote_addr, length, type, level);
 }
 
+/* A datagram's destination and its data can be set in either order. */
+RT_INLINE void count_data(struct rt_tracked_qp *qp, struct rt_slot *slot, uint64_t length)
+{
+	RT_ADD(qp->send.bytes, length);
+	if (RT_UNLIKELY(qp->datagram) && RT_READ(slot->remote_addr))
+		rt_see_datagram(qp, qp->batch->ah, slot, length);
+}
+
 /* Inline data needs no key, so only its length matters. */
 static struct rt_batch *set_inline(struct ibv_qp_ex *qp, const void *address, uint64_t length)
 {
@@ -112,7 +120,7 @@ static struct rt_batch *set_inline(struct ibv_qp_ex *qp, const void *address, ui
 
 	if (slot) {
 		RT_WRITE(slot->flags, RT_READ(slot->flags) | IBV_SEND_INLINE);
-		RT_ADD(tracked->send.bytes, rt_ring_set_sges(&tracked->send, slot, &sge, 1));
+		count_data(tracked, slot, rt_ring_set_sges(&tracked->send, slot, &sge, 1));
 	}
 	return tracked->batch;
 }
@@ -148,8 +156,8 @@ RT_INLINE struct rt_batch *set_sges(struct ibv_qp_ex *qp, const struct ibv_sge *
 
 	/* No slot means that a provider's own builder began this request. */
 	if (tracked->batch->slot)
-		RT_ADD(tracked->send.bytes,
-		       rt_ring_set_sges(&tracked->send, tracked->batch->slot, sges, count));
+		count_data(tracked, tracked->batch->slot,
+			   rt_ring_set_sges(&tracked->send, tracked->batch->slot, sges, count));
 	return tracked->batch;
 }
 
@@ -174,6 +182,9 @@ static void wr_set_ud_addr(struct ibv_qp_ex *qp, struct ibv_ah *ah, uint32_t rem
 	if (slot && tracked->datagram) {
 		RT_WRITE(slot->remote_addr, remote_qpn);
 		RT_WRITE(slot->rkey, remote_qkey);
+		tracked->batch->ah = ah;
+		if (RT_READ(slot->num_sge))
+			rt_see_datagram(tracked, ah, slot, RT_READ(slot->length));
 	}
 	tracked->batch->real.qp.wr_set_ud_addr(qp, ah, remote_qpn, remote_qkey);
 }

@@ -3,7 +3,7 @@
 #include <sys/resource.h>
 
 #include "tools/command.h"
-#include "tools/trace/trace.h"
+#include "tools/trace/load.h"
 
 /* Babeltrace opens every stream of a trace at once, and there is one per CPU and channel. */
 static void raise_descriptor_limit(void)

@@ -1,9 +1,10 @@
-/* From Babeltrace's events to ours, by name, so that unknown events and fields are just skipped. */
+/* Events are decoded by name, so that unknown events and fields are just skipped. */
 #include <string.h>
 
-#include "tools/trace/trace.h"
+#include "tools/trace/decode.h"
 
 #define PREFIX RT_PROVIDER ":"
+#define TRAFFIC_PREFIX RT_TRAFFIC_PROVIDER ":"
 
 /* For each member of an event class, the field that it fills, or NULL. */
 struct decoder {
@@ -39,6 +40,8 @@ static struct decoder *make_decoder(const bt_event_class *class)
 	struct decoder *decoder = g_malloc0(sizeof(*decoder) + count * sizeof(struct rt_field *));
 	const char *name = bt_event_class_get_name(class);
 
+	if (name && g_str_has_prefix(name, TRAFFIC_PREFIX))
+		decoder->type = rt_event_named(name + strlen(TRAFFIC_PREFIX));
 	if (name && g_str_has_prefix(name, PREFIX))
 		decoder->type = rt_event_named(name + strlen(PREFIX)) ?: RT_EV_COUNT;
 	decoder->member_count = decoder->parents_at = count;
@@ -102,7 +105,8 @@ static void store_parents(struct rt_site *site, const bt_field *array)
 			integer_of(bt_field_array_borrow_element_field_by_index_const(array, i));
 }
 
-bool rt_decode(GHashTable *cache, const bt_event *recorded, struct rt_event *event)
+uint64_t rt_decode(GHashTable *cache, const bt_event *recorded, uint64_t item,
+		   struct rt_event *event)
 {
 	const bt_event_class *class = bt_event_borrow_class_const(recorded);
 	const bt_field *payload = bt_event_borrow_payload_field_const(recorded);
@@ -112,8 +116,8 @@ bool rt_decode(GHashTable *cache, const bt_event *recorded, struct rt_event *eve
 		decoder = make_decoder(class);
 		g_hash_table_insert(cache, (void *)class, decoder);
 	}
-	if (decoder->type == RT_EV_NONE)
-		return false;
+	if (decoder->type == RT_EV_NONE || item)
+		return 0;
 
 	/* An event of a later version keeps its header, so that the sequence stays unbroken. */
 	memset(event, 0, sizeof(*event));
@@ -127,5 +131,5 @@ bool rt_decode(GHashTable *cache, const bt_event *recorded, struct rt_event *eve
 		else if (i == decoder->parents_at)
 			store_parents(&event->site, value);
 	}
-	return true;
+	return 1;
 }

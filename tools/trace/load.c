@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "tools/command.h"
+#include "tools/trace/load.h"
 #include "tools/trace/trace.h"
 
 struct loader {

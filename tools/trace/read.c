@@ -1,4 +1,5 @@
 /* Reads one CTF trace with a Babeltrace graph of its own: one graph over many is far slower. */
+#include "tools/trace/decode.h"
 #include "tools/trace/trace.h"
 
 struct reading {
@@ -27,17 +28,24 @@ static void take_event(struct reading *reading, const bt_message *message)
 	const bt_event *recorded = bt_message_event_borrow_event_const(message);
 	const bt_clock_snapshot *clock;
 	struct rt_event event;
-	int64_t wall_time = 0;
+	int64_t time, wall_time = 0;
+	uint64_t items = rt_decode(reading->decoders, recorded, 0, &event);
 
-	if (!rt_decode(reading->decoders, recorded, &event) ||
+	/* Traffic has no sequence number. */
+	if (!items || (!event.seq && !reading->reader->with_traffic) ||
 	    !bt_message_event_borrow_stream_class_default_clock_class_const(message))
 		return;
 	clock = bt_message_event_borrow_default_clock_snapshot_const(message);
-	event.time = (int64_t)bt_clock_snapshot_get_value(clock);
+	time = (int64_t)bt_clock_snapshot_get_value(clock);
 	if (bt_clock_snapshot_get_ns_from_origin(clock, &wall_time))
 		bt_current_thread_clear_error();
-	reading->reader->on_event(reading->reader->data, &event, wall_time - event.time,
-				  host_of(recorded));
+	for (uint64_t item = 0; item < items; item++) {
+		if (item)
+			rt_decode(reading->decoders, recorded, item, &event);
+		event.time = time;
+		reading->reader->on_event(reading->reader->data, &event, wall_time - time,
+					  host_of(recorded));
+	}
 }
 
 static void take(struct reading *reading, const bt_message *message)

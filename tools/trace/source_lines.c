@@ -4,7 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "tools/trace/trace.h"
+#include <glib.h>
+#include "tools/trace/load.h"
 
 enum place {
 	PLACE_UNKNOWN,

@@ -15,22 +15,11 @@ struct rt_reader {
 	void (*on_event)(void *data, const struct rt_event *event, int64_t wall_offset,
 			 const char *host);
 	void *data;
+	bool with_traffic; /* the `full` level's requests and completions too */
 	uint64_t discarded_events, discarded_packets;
 };
 
 /* read.c. On failure, events up to the damage have been delivered and *error says what it was. */
 bool rt_read_trace(const char *path, struct rt_reader *reader, char **error);
-
-/* decode.c. The cache belongs to one trace. Returns false for an event that is not ours. */
-GHashTable *rt_decoder_cache_new(void);
-bool rt_decode(GHashTable *cache, const bt_event *recorded, struct rt_event *event);
-
-/* load.c. Feeds every process to an engine of its own. Returns false after saying why it cannot. */
-bool rt_load_job(char *const *folders, int count, struct rt_job *job);
-
-/* source_lines.c */
-void rt_look_for_binaries_in(const char *folder);
-bool rt_source_line(const struct rt_process *process, const struct rt_site *site,
-		    struct rt_text *line);
 
 #endif
