@@ -27,6 +27,9 @@ struct rt_failure {
 	struct rt_address peer;
 	rt_requests requests; /* the guilty one is among these */
 	struct rt_finding finding;
+	/* The region that the request was checked against, if any. Valid only in the analyzer. */
+	const struct rt_mr *region;
+	const struct rt_engine *region_engine;
 
 	enum rt_excuse excuse;
 	bool held;	/* healthy programs do this too, so wait for an excuse before alarming */

@@ -9,6 +9,8 @@ struct rt_job {
 	RT_LIST(struct rt_failure *) findings; /* after rt_judge(): root causes, worst first */
 	rt_lines gaps;
 	size_t consequences;
+	const char
+		*only_job; /* if set, the loader keeps only processes with this launcher's job id */
 	bool whole; /* asks the loader for every object, and not only what a failure implicates */
 };
 

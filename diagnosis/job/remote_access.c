@@ -329,6 +329,8 @@ static void report(struct rt_failure *failure, struct access *access, struct ver
 
 	access->request = &guilty;
 	rt_blame_request(failure, &guilty);
+	failure->region = verdict.mr;
+	failure->region_engine = access->peer->engine;
 	conclude(finding, access, verdict);
 	rt_evidence(finding, "%s.", rt_request_text(failure->engine, &guilty).text);
 	state_evidence(finding, access, verdict);

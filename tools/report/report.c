@@ -22,6 +22,7 @@ static int run(int argc, char **argv)
 		{ "json", no_argument, NULL, 'j' },
 		{ "all", no_argument, NULL, 'a' },
 		{ "binaries", required_argument, NULL, 'b' },
+		{ "job", required_argument, NULL, 'J' },
 		{ 0 },
 	};
 	bool json = false, with_info = false;
@@ -31,6 +32,8 @@ static int run(int argc, char **argv)
 	while ((option = rt_next_option(argc, argv, "", options)) != -1) {
 		json |= option == 'j';
 		with_info |= option == 'a';
+		if (option == 'J')
+			job.only_job = optarg;
 		if (option == 'b' && !g_file_test(optarg, G_FILE_TEST_IS_DIR))
 			rt_usage_error("--binaries: %s is not a folder", optarg);
 		if (option == 'b')
@@ -54,13 +57,15 @@ static int run(int argc, char **argv)
 const struct rt_command rt_report_command = {
 	.name = "report",
 	.purpose = "join a job's traces and name the root causes",
-	.help = "usage: rdmatrace report [--json] [--all] [--binaries DIR] DIR...\n"
+	.help = "usage: rdmatrace report [--json] [--all] [--job ID] [--binaries DIR] DIR...\n"
 		"\n"
 		"Reads every trace below the folders, joins the two ends of each connection, and\n"
 		"prints the findings, root cause first.\n"
 		"\n"
 		"  --json          print one JSON object\n"
 		"  --all           include routine findings, such as probes and teardown flushes\n"
+		"  --job ID        only the processes with this launcher's job id, as "
+		"SLURM_JOB_ID\n"
 		"  --binaries DIR  also look here for the traced programs, to give file:line\n"
 		"\n"
 		"Exits 0 with no error finding, 1 with one, and 2 if it cannot analyse.\n"

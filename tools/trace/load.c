@@ -98,6 +98,26 @@ static void read_one(struct loader *loader, const char *path)
 			    rt_counted(reader.discarded_packets, "packet").text, path);
 }
 
+static bool keep_only_job(struct rt_job *job)
+{
+	size_t kept = 0;
+
+	for (size_t i = 0; i < job->engines.count; i++) {
+		struct rt_engine *engine = job->engines.item[i];
+
+		if (!strcmp(engine->process.start.job_id.text, job->only_job)) {
+			job->engines.item[kept++] = engine;
+		} else {
+			rt_engine_release(engine);
+			free(engine);
+		}
+	}
+	job->engines.count = kept;
+	if (!kept)
+		rt_message("no process in the traces has the job id %s", job->only_job);
+	return kept;
+}
+
 static bool explain_if_empty(const struct loader *loader, char *const *folders, int count,
 			     guint traces)
 {
@@ -155,7 +175,8 @@ bool rt_load_job(char *const *folders, int count, struct rt_job *job)
 	if (silent > 1)
 		rt_add_line(&job->gaps, "the same holds for %s.",
 			    rt_counted(silent - 1, "more command").text);
-	usable = explain_if_empty(&loader, folders, count, traces->len);
+	usable = explain_if_empty(&loader, folders, count, traces->len) &&
+		 (!job->only_job || keep_only_job(job));
 	g_array_unref(loader.exits);
 	g_hash_table_unref(loader.engines);
 	return usable;
