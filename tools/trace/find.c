@@ -4,44 +4,109 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "diagnosis/words.h"
 #include "tools/command.h"
+#include "tools/trace/logbook.h"
 #include "tools/trace/trace.h"
+
+#define MAX_DEPTH 64
 
 struct walk {
 	GPtrArray *traces;
-	GQueue folders;
-	GHashTable *seen; /* real paths, so that neither repeats nor link loops matter */
+	GHashTable *seen; /* by device and inode, so that neither repeats nor link loops matter */
+	rt_lines *gaps;
+	char *first_empty;
+	size_t empty;
 };
 
-static void visit_later(struct walk *walk, const char *folder)
-{
-	char *real = realpath(folder, NULL);
+/* What a folder holds. */
+struct contents {
+	GPtrArray *folders;
+	bool anything, metadata, logbook, index;
+};
 
-	if (real && g_hash_table_add(walk->seen, real))
-		g_queue_push_tail(&walk->folders, g_strdup(folder));
+static bool is_new(struct walk *walk, const char *folder)
+{
+	struct stat status;
+
+	return !stat(folder, &status) && S_ISDIR(status.st_mode) &&
+	       g_hash_table_add(walk->seen, g_strdup_printf("%jx:%jx", (uintmax_t)status.st_dev,
+							    (uintmax_t)status.st_ino));
 }
 
-static void visit(struct walk *walk, const char *folder, rt_lines *gaps)
+static bool list(const char *folder, struct contents *contents)
 {
-	g_autofree char *metadata = g_build_filename(folder, "metadata", NULL);
+	DIR *entries = opendir(folder);
 	struct dirent *entry;
-	DIR *list;
 
-	if (g_file_test(metadata, G_FILE_TEST_IS_REGULAR))
-		g_ptr_array_add(walk->traces, g_strdup(folder));
-	list = opendir(folder);
-	if (!list) {
-		rt_add_line(gaps, "%s was skipped: %s.", folder, strerror(errno));
+	if (!entries)
+		return false;
+	while ((entry = readdir(entries))) {
+		const char *name = entry->d_name;
+
+		if (!strcmp(name, ".") || !strcmp(name, ".."))
+			continue;
+		contents->anything = true;
+		contents->logbook |= !strcmp(name, RT_LOGBOOK);
+		contents->metadata |= !strcmp(name, "metadata") && entry->d_type != DT_DIR;
+		contents->index |= !strcmp(name, "index");
+		if (entry->d_type != DT_REG)
+			g_ptr_array_add(contents->folders, g_build_filename(folder, name, NULL));
+	}
+	closedir(entries);
+	return true;
+}
+
+static void tell_logbook_alone(const char *folder, rt_lines *gaps)
+{
+	struct rt_logbook logbook;
+
+	if (!rt_logbook_read(folder, &logbook))
+		return;
+	rt_add_line(gaps, "the recording of host %s in %s holds no trace.", logbook.host.text,
+		    folder);
+	rt_logbook_tell(folder, &logbook, gaps);
+}
+
+// NOLINTNEXTLINE(misc-no-recursion)
+static void visit(struct walk *walk, const char *folder, int depth)
+{
+	g_autoptr(GPtrArray) folders = g_ptr_array_new_with_free_func(g_free);
+	struct contents contents = { .folders = folders };
+	guint found = walk->traces->len;
+	bool of_streams;
+
+	if (depth > MAX_DEPTH || !list(folder, &contents)) {
+		rt_add_line(walk->gaps, "%s was skipped: %s.", folder,
+			    strerror(depth > MAX_DEPTH ? ELOOP : errno));
 		return;
 	}
-	while ((entry = readdir(list))) {
-		g_autofree char *path = g_build_filename(folder, entry->d_name, NULL);
+	of_streams = contents.metadata || (contents.index && g_str_has_suffix(folder, "-bit"));
+	if (contents.metadata)
+		g_ptr_array_add(walk->traces, g_strdup(folder));
+	else if (of_streams)
+		rt_add_line(walk->gaps, "skipped the trace in %s, which has no metadata.", folder);
+	else if (!contents.anything && !walk->empty++)
+		walk->first_empty = g_strdup(folder);
+	for (guint i = 0; i < folders->len; i++)
+		if (!(of_streams && g_str_has_suffix(folders->pdata[i], "/index")) &&
+		    is_new(walk, folders->pdata[i]))
+			visit(walk, folders->pdata[i], depth + 1);
+	if (contents.logbook && found == walk->traces->len)
+		tell_logbook_alone(folder, walk->gaps);
+}
 
-		if (entry->d_type != DT_REG && strcmp(entry->d_name, ".") != 0 &&
-		    strcmp(entry->d_name, "..") != 0 && g_file_test(path, G_FILE_TEST_IS_DIR))
-			visit_later(walk, path);
+static void visit_given(struct walk *walk, const char *folder, bool alone)
+{
+	size_t before = walk->traces->len + walk->gaps->count + walk->empty;
+
+	if (!is_new(walk, folder)) {
+		rt_add_line(walk->gaps, "%s was given twice, and read once.", folder);
+		return;
 	}
-	closedir(list);
+	visit(walk, folder, 0);
+	if (!alone && before == walk->traces->len + walk->gaps->count + walk->empty)
+		rt_add_line(walk->gaps, "%s holds no further trace.", folder);
 }
 
 static bool is_folder(const char *path)
@@ -65,21 +130,36 @@ static int by_path(const void *a, const void *b)
 
 GPtrArray *rt_find_traces(char *const *folders, int count, rt_lines *gaps)
 {
-	struct walk walk = { .folders = G_QUEUE_INIT };
-	char *folder;
+	struct walk walk = { .gaps = gaps };
 
 	for (int i = 0; i < count; i++)
 		if (!is_folder(folders[i]))
 			return NULL;
 	walk.traces = g_ptr_array_new_with_free_func(g_free);
-	walk.seen = g_hash_table_new_full(g_str_hash, g_str_equal, free, NULL);
+	walk.seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 	for (int i = 0; i < count; i++)
-		visit_later(&walk, folders[i]);
-	while ((folder = g_queue_pop_head(&walk.folders))) {
-		visit(&walk, folder, gaps);
-		g_free(folder);
-	}
+		visit_given(&walk, folders[i], count == 1);
+	if (walk.empty == 1 && walk.traces->len)
+		rt_add_line(gaps, "skipped the empty folder %s.", walk.first_empty);
+	else if (walk.empty > 1 && walk.traces->len)
+		rt_add_line(gaps, "skipped %zu empty folders, such as %s.", walk.empty,
+			    walk.first_empty);
+	g_free(walk.first_empty);
 	g_hash_table_unref(walk.seen);
 	g_ptr_array_sort(walk.traces, by_path);
 	return walk.traces;
+}
+
+void rt_take_gaps(rt_lines *all, rt_lines *more)
+{
+	for (size_t i = 0; i < more->count; i++) {
+		size_t at = 0;
+
+		while (at < all->count && strcmp(all->item[at], more->item[i]) != 0)
+			at++;
+		if (at < all->count || !RT_APPEND(*all, more->item[i]))
+			free(more->item[i]);
+	}
+	free(more->item);
+	*more = (rt_lines){ 0 };
 }

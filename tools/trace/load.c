@@ -71,6 +71,7 @@ static void apply_exit(struct rt_job *job, const struct rt_ev_command_exit *ende
 	}
 	if (child) {
 		child->signal = ended->signal;
+		child->oom_killed = ended->oom_killed;
 		child->exited = !ended->signal;
 		child->exit_status = ended->status;
 	}
@@ -87,15 +88,13 @@ static void read_one(struct loader *loader, const char *path)
 	struct rt_reader reader = { .on_event = on_event, .data = loader };
 	rt_lines *gaps = &loader->job->gaps;
 	g_autofree char *error = NULL;
+	size_t known = loader->job->engines.count;
 
 	if (!rt_read_trace(path, &reader, &error))
-		rt_add_line(gaps, "the trace in %s could not be read to its end: %s.", path, error);
-	if (reader.discarded_events)
-		rt_add_line(gaps, "LTTng dropped %s from %s because its buffers were full.",
-			    rt_counted(reader.discarded_events, "event").text, path);
-	if (reader.discarded_packets)
-		rt_add_line(gaps, "LTTng overwrote %s of %s.",
-			    rt_counted(reader.discarded_packets, "packet").text, path);
+		rt_add_line(gaps, "skipped the trace in %s, because %s.", path, error);
+	for (size_t i = known; i < loader->job->engines.count; i++)
+		loader->job->engines.item[i]->process.still_recording = reader.still_recording;
+	rt_take_gaps(gaps, &reader.gaps);
 }
 
 static bool keep_only_job(struct rt_job *job)

@@ -1,4 +1,4 @@
-/* Finding and reading recorded traces. */
+/* Finding and reading recorded traces. Damage costs only the damaged part, and is listed. */
 #ifndef RT_TRACE_H
 #define RT_TRACE_H
 
@@ -16,10 +16,32 @@ struct rt_reader {
 			 const char *host);
 	void *data;
 	bool with_traffic; /* the `full` level's requests and completions too */
-	uint64_t discarded_events, discarded_packets;
+
+	/* Results. The caller frees the gaps: sentences on what was skipped, lost or recovered. */
+	rt_lines gaps;
+	bool still_recording; /* its recorder is alive; set before the first event */
 };
 
-/* read.c. On failure, events up to the damage have been delivered and *error says what it was. */
+/* find.c. Moves a reader's gaps to the end of a list, without those that it already has. */
+void rt_take_gaps(rt_lines *all, rt_lines *more);
+
+/* read.c. Fails only if the whole trace is unreadable. The caller frees the reason. */
 bool rt_read_trace(const char *path, struct rt_reader *reader, char **error);
+
+/* The same, one event at a time, in the order of time. Any number of cursors can be open. */
+struct rt_cursor;
+
+/* The reader must outlive the cursor, and needs no on_event. Returns NULL with *error. */
+struct rt_cursor *rt_cursor_open(const char *path, struct rt_reader *reader, char **error);
+/*
+ * Returns NULL at the end. The event lasts until the next call. A process_start with a format
+ * above RT_TRACE_FORMAT is the last event given, and the gaps then say why.
+ */
+const struct rt_event *rt_cursor_next(struct rt_cursor *cursor);
+/* Add this to an event's time to get the host's wall clock. */
+int64_t rt_cursor_wall_offset(const struct rt_cursor *cursor);
+const char *rt_cursor_host(const struct rt_cursor *cursor);
+/* The reader's gaps are complete only after this. */
+void rt_cursor_close(struct rt_cursor *cursor);
 
 #endif

@@ -1,0 +1,160 @@
+#include "tools/trace/logbook.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "diagnosis/words.h"
+
+#define GROUP "recording"
+#define LOGBOOK_SIZE 2048
+
+// clang-format off
+#define KEY(name) { #name, offsetof(struct rt_logbook, name) }
+// clang-format on
+
+static const struct {
+	const char *name;
+	size_t offset;
+} texts[] = { KEY(host), KEY(boot_id), KEY(session), KEY(buffers), KEY(home) },
+  numbers[] = { KEY(run),	   KEY(max_size),    KEY(finished), KEY(recovered),
+		KEY(buffers_gone), KEY(daemon_died), KEY(jammed),   KEY(overflowed),
+		KEY(unsaved),	   KEY(disk_full),   KEY(left_out) };
+
+static int open_in(const char *folder, int flags)
+{
+	g_autofree char *path = g_build_filename(folder, RT_LOGBOOK, NULL);
+
+	return open(path, flags | O_CLOEXEC | O_NONBLOCK | O_NOFOLLOW, 0600);
+}
+
+bool rt_logbook_read(const char *folder, struct rt_logbook *logbook)
+{
+	g_autoptr(GKeyFile) keys = NULL;
+	int fd = open_in(folder, O_RDONLY);
+	char text[LOGBOOK_SIZE];
+	ssize_t size;
+
+	*logbook = (struct rt_logbook){ 0 };
+	if (fd < 0)
+		return false;
+	size = read(fd, text, sizeof(text));
+	close(fd);
+	keys = g_key_file_new();
+	if (size <= 0 || !g_key_file_load_from_data(keys, text, size, G_KEY_FILE_NONE, NULL) ||
+	    !g_key_file_has_key(keys, GROUP, "finished", NULL))
+		return false;
+	for (size_t i = 0; i < G_N_ELEMENTS(texts); i++) {
+		g_autofree char *value = g_key_file_get_string(keys, GROUP, texts[i].name, NULL);
+
+		G_STRUCT_MEMBER(struct rt_name, logbook, texts[i].offset) = rt_name_of(value);
+	}
+	for (size_t i = 0; i < G_N_ELEMENTS(numbers); i++)
+		G_STRUCT_MEMBER(uint64_t, logbook, numbers[i].offset) =
+			g_key_file_get_uint64(keys, GROUP, numbers[i].name, NULL);
+	return true;
+}
+
+bool rt_logbook_write(int fd, const struct rt_logbook *logbook)
+{
+	g_autoptr(GKeyFile) keys = g_key_file_new();
+	g_autofree char *text = NULL;
+	char padded[LOGBOOK_SIZE];
+	gsize size;
+
+	for (size_t i = 0; i < G_N_ELEMENTS(texts); i++)
+		g_key_file_set_string(keys, GROUP, texts[i].name,
+				      G_STRUCT_MEMBER_P(logbook, texts[i].offset));
+	for (size_t i = 0; i < G_N_ELEMENTS(numbers); i++)
+		g_key_file_set_uint64(keys, GROUP, numbers[i].name,
+				      G_STRUCT_MEMBER(uint64_t, logbook, numbers[i].offset));
+	text = g_key_file_to_data(keys, &size, NULL);
+	memset(padded, ' ', sizeof(padded));
+	memcpy(padded, text, MIN(size, sizeof(padded)));
+	padded[sizeof(padded) - 1] = '\n';
+	errno = ENOSPC; /* what a short write means */
+	return pwrite(fd, padded, sizeof(padded), 0) == sizeof(padded);
+}
+
+int rt_logbook_take(const char *folder, bool create)
+{
+	struct flock lock = { .l_type = F_WRLCK };
+	int fd = open_in(folder, create ? O_RDWR | O_CREAT | O_EXCL : O_RDWR);
+
+	/* Some cluster file systems have no locks, which is no reason not to record. */
+	if (fd < 0 || !fcntl(fd, F_OFD_SETLK, &lock) || (errno != EAGAIN && errno != EACCES))
+		return fd;
+	close(fd);
+	errno = EWOULDBLOCK;
+	return -1;
+}
+
+struct rt_name rt_boot_id(void)
+{
+	g_autofree char *text = NULL;
+
+	g_file_get_contents("/proc/sys/kernel/random/boot_id", &text, NULL, NULL);
+	return rt_name_of(text ? g_strchomp(text) : "");
+}
+
+static bool tell_unfinished(const char *folder, const struct rt_logbook *logbook, rt_lines *gaps)
+{
+	struct flock lock = { .l_type = F_RDLCK };
+	int fd = open_in(folder, O_RDONLY);
+	bool known = fd >= 0 && !fcntl(fd, F_OFD_GETLK, &lock);
+	const char *host = logbook->host.text;
+	struct rt_logbook now;
+
+	if (fd >= 0)
+		close(fd);
+	if ((known && lock.l_type != F_UNLCK) || (rt_logbook_read(folder, &now) && now.finished)) {
+		rt_add_line(gaps, "host %s is still recording, so its last events may be missing.",
+			    host);
+		return true;
+	}
+	/* Another host's lock may be invisible here. */
+	known = known && !strcmp(rt_boot_id().text, logbook->boot_id.text);
+	rt_add_line(gaps,
+		    "the recorder on host %s was killed%s, so the trace may lack its last half "
+		    "second. To add that and free the buffers, run `rdmatrace recover %s` there.",
+		    host, known ? "" : " or is still running", folder);
+	return false;
+}
+
+bool rt_logbook_tell(const char *folder, const struct rt_logbook *logbook, rt_lines *gaps)
+{
+	const char *host = logbook->host.text;
+
+	if (logbook->disk_full)
+		rt_add_line(gaps,
+			    "the disk filled up while host %s recorded, so events are missing.",
+			    host);
+	if (logbook->daemon_died)
+		rt_add_line(gaps,
+			    "LTTng's daemon on host %s died during the recording, so later events "
+			    "may be missing.",
+			    host);
+	if (logbook->recovered)
+		rt_add_line(
+			gaps, "the recorder on host %s was killed. %s", host,
+			logbook->buffers_gone
+				? "Its buffers are gone, so the last half second may be missing."
+				: "What its buffers held has been recovered.");
+	if (logbook->jammed)
+		rt_add_line(gaps,
+			    "on host %s, a process died while it wrote an event, which jammed %s. "
+			    "That event is lost; %s",
+			    host, rt_counted(logbook->jammed, "buffer").text,
+			    logbook->overflowed
+				    ? "the others were recovered up to where the buffer "
+				      "filled, and later ones on that CPU are lost."
+			    : logbook->unsaved ? "most of the others were recovered."
+					       : "the others were recovered.");
+	if (logbook->unsaved)
+		rt_add_line(gaps, "%s of events in the buffers of host %s could not be recovered.",
+			    rt_counted(logbook->unsaved, "byte").text, host);
+	if (logbook->left_out)
+		rt_add_line(gaps, "%s on host %s could not be recorded.",
+			    rt_counted(logbook->left_out, "command").text, host);
+	return !logbook->finished && tell_unfinished(folder, logbook, gaps);
+}

@@ -1,0 +1,181 @@
+#include "tools/trace/metadata.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define MAX_METADATA_MIB 16
+#define MAX_ARRAY_LENGTH 65536 /* Babeltrace allocates every element of a fixed array at once */
+#define PACKET_MAGIC 0x75d11d57
+#define SIGNATURE "/* CTF 1.8"
+#define DECLARATION_END "\n};\n"
+
+struct __attribute__((packed)) packet_header {
+	uint32_t magic;
+	uint8_t uuid[16];
+	uint32_t checksum, content_bits, packet_bits;
+	uint8_t schemes[3], major, minor;
+};
+
+static char *read_whole(const char *path, GString **text)
+{
+	int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	struct stat status;
+	char *problem = NULL;
+	ssize_t size = 0;
+
+	if (fd < 0 || fstat(fd, &status)) {
+		problem = g_strdup_printf("its metadata cannot be opened: %s", strerror(errno));
+	} else if (status.st_size > MAX_METADATA_MIB << 20) {
+		problem = g_strdup_printf("its metadata is above the limit of %d MiB",
+					  MAX_METADATA_MIB);
+	} else {
+		*text = g_string_sized_new(status.st_size);
+		size = read(fd, (*text)->str, status.st_size);
+		if (size < 0)
+			problem =
+				g_strdup_printf("its metadata cannot be read: %s", strerror(errno));
+		g_string_set_size(*text, MAX(size, 0));
+	}
+	if (fd >= 0)
+		close(fd);
+	return problem;
+}
+
+/* Replaces packets by their text. Returns false if it met one that is cut or is none. */
+static bool unpack(GString *text)
+{
+	struct packet_header header;
+	size_t from = 0, to = 0;
+
+	while (from + sizeof(header) <= text->len) {
+		size_t content, size;
+		bool swap;
+
+		memcpy(&header, text->str + from, sizeof(header));
+		swap = header.magic == GUINT32_SWAP_LE_BE(PACKET_MAGIC);
+		content =
+			(swap ? GUINT32_SWAP_LE_BE(header.content_bits) : header.content_bits) / 8;
+		size = (swap ? GUINT32_SWAP_LE_BE(header.packet_bits) : header.packet_bits) / 8;
+		if ((!swap && header.magic != PACKET_MAGIC) || content < sizeof(header) ||
+		    size < content)
+			break;
+		content = MIN(content, text->len - from) - sizeof(header);
+		memmove(text->str + to, text->str + from + sizeof(header), content);
+		to += content;
+		from += size;
+	}
+	from -= text->len;
+	g_string_truncate(text, to);
+	return !from;
+}
+
+static void keep_whole_declarations(struct rt_metadata *metadata)
+{
+	GString *text = metadata->text;
+	size_t length = strlen(text->str), end = length;
+
+	while (end >= strlen(DECLARATION_END) &&
+	       !g_str_has_prefix(text->str + end - strlen(DECLARATION_END), DECLARATION_END))
+		end--;
+	if (length < text->len || end + strspn(text->str + end, "\n") < length) {
+		metadata->cut = true;
+		g_string_truncate(text, end);
+	}
+}
+
+static struct rt_name quoted_after(const char *text, const char *key, const char *ends)
+{
+	const char *value = strstr(text, key);
+	struct rt_name name = rt_name_of(value ? value + strlen(key) : "");
+
+	name.text[strcspn(name.text, ends)] = '\0';
+	return name;
+}
+
+static void find_uuid(struct rt_metadata *metadata)
+{
+	struct rt_name uuid = quoted_after(metadata->text->str, "uuid = \"", "\"");
+	size_t digits = 0;
+
+	for (const char *c = uuid.text; *c && digits < 2 * sizeof(metadata->uuid); c++) {
+		if (!g_ascii_isxdigit(*c))
+			continue;
+		metadata->uuid[digits / 2] |= g_ascii_xdigit_value(*c) << (digits % 2 ? 0 : 4);
+		digits++;
+	}
+}
+
+static void find_channels(struct rt_metadata *metadata)
+{
+	static const char event_key[] = "\nevent {\n\tname = \"", stream_key[] = "\tstream_id = ";
+	const char *event = metadata->text->str, *stream;
+
+	while ((event = strstr(event, event_key)) && (stream = strstr(event, stream_key))) {
+		unsigned long id = strtoul(stream + strlen(stream_key), NULL, 10);
+		uint64_t channel = (uint64_t)1 << MIN(id, RT_MAX_CHANNELS - 1);
+		struct rt_name provider = quoted_after(event, event_key, ":\"");
+
+		if (!strcmp(provider.text, RT_PROVIDER))
+			metadata->control_channels |= channel;
+		else if (!strcmp(provider.text, RT_TRAFFIC_PROVIDER))
+			metadata->traffic_channels |= channel;
+		else if (!metadata->other_provider.text[0])
+			metadata->other_provider = provider;
+		event = stream;
+	}
+}
+
+static bool has_absurd_array(const char *text)
+{
+	uint64_t elements = 1;
+
+	for (const char *at = text; (at = strchr(at, '[')); at++) {
+		uint64_t length = strtoull(at + 1, NULL, 0);
+
+		elements = (at[-1] == ']' ? elements : 1) * CLAMP(length, 1, MAX_ARRAY_LENGTH + 1);
+		if (elements > MAX_ARRAY_LENGTH)
+			return true;
+	}
+	return false;
+}
+
+char *rt_metadata_load(const char *path, struct rt_metadata *metadata)
+{
+	char *problem;
+
+	*metadata = (struct rt_metadata){ 0 };
+	problem = read_whole(path, &metadata->text);
+	if (problem)
+		return problem;
+	if (!metadata->text->len)
+		return g_strdup("its metadata is empty");
+	if (!g_str_has_prefix(metadata->text->str, SIGNATURE))
+		metadata->cut = !unpack(metadata->text);
+	if (!g_str_has_prefix(metadata->text->str, SIGNATURE))
+		return g_strdup("its metadata is not that of a CTF 1.8 trace");
+	keep_whole_declarations(metadata);
+	if (has_absurd_array(metadata->text->str))
+		return g_strdup_printf("it declares an array above the limit of %d elements",
+				       MAX_ARRAY_LENGTH);
+	metadata->lttng = strstr(metadata->text->str, "\nstruct packet_context {");
+	metadata->narrow = !strstr(metadata->text->str,
+				   "size = 64; align = 8; signed = false; } := unsigned long;") &&
+			   !strstr(metadata->text->str,
+				   "size = 64; align = 64; signed = false; } := unsigned long;");
+	metadata->host = quoted_after(metadata->text->str, "\thostname = \"", "\"");
+	find_uuid(metadata);
+	find_channels(metadata);
+	if (metadata->cut && !metadata->control_channels && !metadata->traffic_channels)
+		return g_strdup("its metadata is cut short");
+	return NULL;
+}
+
+void rt_metadata_release(struct rt_metadata *metadata)
+{
+	if (metadata->text)
+		g_string_free(metadata->text, TRUE);
+	metadata->text = NULL;
+}
