@@ -146,10 +146,16 @@ static void examine(struct rt_engine *engine, const struct rt_event *event)
 		rt_failure_add(failure);
 }
 
+static bool precedes_its_event(enum rt_event_type type)
+{
+	return type == RT_EV_request || type == RT_EV_sge || type == RT_EV_module ||
+	       type == RT_EV_memory_range || type == RT_EV_mapping || type == RT_EV_inherited;
+}
+
 void rt_engine_feed(struct rt_engine *engine, const struct rt_event *event)
 {
 	rt_fold(&engine->process, event);
-	if (event->type == RT_EV_request || event->type == RT_EV_sge || event->type == RT_EV_module)
+	if (precedes_its_event(event->type))
 		return;
 	rt_excuse_by(engine, event);
 	examine(engine, event);

@@ -66,6 +66,15 @@ enum rt_snapshot_reason {
 	RT_SNAPSHOT_DESTROY,
 	RT_SNAPSHOT_EXIT,
 	RT_SNAPSHOT_RESUMED, /* a post succeeded after one was refused, or a stall ended */
+	RT_SNAPSHOT_IDLE,
+	RT_SNAPSHOT_ABANDONED, /* nothing moved, but the program stopped waiting */
+};
+
+enum rt_starter {
+	RT_STARTED_BY_SHELL,
+	RT_STARTED_BY_SYSTEMD,
+	RT_STARTED_BY_SLURM,
+	RT_STARTED_BY_CONTAINER,
 };
 
 enum rt_blind_spot {

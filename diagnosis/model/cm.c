@@ -94,6 +94,7 @@ static void fold_cm_event(struct rt_process *process, const struct rt_event *eve
 		break;
 	case RDMA_CM_EVENT_CONNECT_REQUEST:
 		id->passive = true;
+		id->listener = rt_serial_of(process, RT_KIND_ID, got->listen_id);
 		id->peer = swapped(got);
 		id->object.created = rt_stamp_of(event);
 		break;
@@ -141,6 +142,7 @@ static void fold_id_call(struct rt_process *process, const struct rt_event *even
 	case RT_LAYOUT_listen:
 		locate(process, id, &event->listen.src, NULL, 0);
 		id->ps = event->listen.ps;
+		id->backlog = event->listen.backlog;
 		id->listening = rt_stamp_of(event);
 		break;
 	case RT_LAYOUT_id_qp:

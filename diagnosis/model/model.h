@@ -7,6 +7,7 @@
 
 #include "diagnosis/list.h"
 #include "diagnosis/map.h"
+#include "diagnosis/model/host.h"
 #include "tracepoints/event_table.h"
 
 enum rt_kind {
@@ -31,6 +32,7 @@ struct rt_stamp {
 
 struct rt_object {
 	enum rt_kind kind;
+	int32_t unacked; /* its asynchronous or CM events */
 	uint64_t handle, serial;
 	uint64_t owner; /* the PD, or else the device */
 	uint64_t device;
@@ -63,12 +65,21 @@ struct rt_cq {
 
 struct rt_srq {
 	struct rt_object object;
+	struct rt_ev_srq_snapshot snapshot;
+	int64_t snapshot_time;
 	struct rt_ev_create_srq made;
+};
+
+/* Where packets go. */
+struct rt_path {
+	uint32_t port_num, is_global, sgid_index, dlid;
+	struct rt_name dgid;
 };
 
 struct rt_other {
 	struct rt_object object;
-	uint32_t rkey; /* of a memory window */
+	uint32_t rkey;	     /* of a memory window */
+	struct rt_path path; /* of an address handle */
 };
 
 #define RT_REQUEST_SGES 32
@@ -83,6 +94,13 @@ struct rt_request {
 
 typedef RT_LIST(struct rt_request) rt_requests;
 
+struct rt_datagram {
+	struct rt_ev_datagram sent;
+	struct rt_path path;
+	struct rt_site site;
+	int64_t time;
+};
+
 #define RT_POST_MARKS 4
 
 /* One connection of a QP: a move back to RESET retires the object and starts another. */
@@ -96,11 +114,15 @@ struct rt_qp {
 	struct rt_stamp broken; /* it failed or was disconnected before that */
 	struct rt_ev_qp_snapshot snapshot;
 	int64_t snapshot_time;
+	int64_t answered_by, received_by; /* by then the peer had first answered, or sent; or 0 */
 	struct {
 		uint64_t posted;
 		int64_t time;
-	} marks[RT_POST_MARKS];	     /* newest first */
+	} marks[RT_POST_MARKS]; /* newest first */
+	/* Only the analyzer keeps these. */
 	rt_requests remote_requests; /* those seen that touch the peer's memory, by index */
+	rt_requests longest_send;    /* at most one */
+	RT_LIST(struct rt_datagram) datagrams;
 };
 
 struct rt_depths {
@@ -114,7 +136,8 @@ struct rt_id {
 	struct rt_name wanted; /* the destination as the program gave it */
 	int32_t ps;
 	uint32_t port_num;
-	uint64_t qp;
+	int32_t backlog;
+	uint64_t qp, listener;
 	bool passive, address_resolved, route_resolved, disconnected;
 	struct rt_stamp listening, asked, established, closed;
 	struct rt_ev_connect params; /* of rdma_connect or rdma_accept, at `asked` */
@@ -122,12 +145,11 @@ struct rt_id {
 	struct rt_depths negotiated; /* iWARP settles them without ibv_modify_qp */
 };
 
-struct rt_host {
-	bool scanned;
-	uint32_t devices;
-	RT_LIST(struct rt_ev_port) ports;
-	RT_LIST(struct rt_ev_gid) gids;
-	RT_LIST(struct rt_ev_netdev_address) addresses;
+/* A destroy that has not returned. */
+struct rt_wait {
+	uint32_t tid;
+	uint64_t handle;
+	struct rt_stamp began;
 };
 
 struct rt_binary {
@@ -140,6 +162,10 @@ struct rt_process {
 	uint32_t pid;
 	struct rt_ev_process_start start; /* its command is owned here */
 	int64_t first_time, last_time;
+	int64_t counts_current_at; /* a time at which every queue was as its last snapshot says */
+	int64_t stalled_ms;	   /* for how long it has been stalled as a whole */
+	struct rt_stamp last_call;
+	struct rt_ev_query_port last_port_query;
 	int64_t wall_offset; /* from event times to the host's wall clock */
 	uint64_t last_seq, lost_events;
 	uint32_t blind_spots; /* a bit per enum rt_blind_spot */
@@ -152,6 +178,8 @@ struct rt_process {
 	struct rt_host host;
 	RT_LIST(struct rt_binary) binaries;
 	rt_requests listed; /* sent ahead of the event that they belong to */
+
+	RT_LIST(struct rt_wait) waits;
 
 	struct rt_map objects;
 	struct rt_object *oldest[RT_KIND_COUNT], *newest[RT_KIND_COUNT];
@@ -202,6 +230,9 @@ void rt_process_release(struct rt_process *process);
 bool rt_sequence_unbroken(const struct rt_process *process);
 const struct rt_binary *rt_binary_at(const struct rt_process *process, uint64_t address);
 
+/* waits.c */
+void rt_fold_waits(struct rt_process *process, const struct rt_event *event);
+
 /* verbs.c, cm.c, queues.c */
 void rt_fold_verbs(struct rt_process *process, const struct rt_event *event);
 void rt_fold_cm(struct rt_process *process, const struct rt_event *event);
@@ -217,6 +248,12 @@ uint32_t rt_remote_access_needed(const struct rt_ev_request *wr);
 #define RT_READ_OPCODES                                             \
 	(1U << IBV_WR_RDMA_READ | 1U << IBV_WR_ATOMIC_CMP_AND_SWP | \
 	 1U << IBV_WR_ATOMIC_FETCH_AND_ADD)
+#define RT_SEND_OPCODES \
+	(1U << IBV_WR_SEND | 1U << IBV_WR_SEND_WITH_IMM | 1U << IBV_WR_SEND_WITH_INV)
+/* These each use up one of the peer's receives. */
+#define RT_MESSAGE_OPCODES (RT_SEND_OPCODES | 1U << IBV_WR_RDMA_WRITE_WITH_IMM)
+bool rt_opcode_in(const struct rt_ev_request *wr, uint32_t opcodes);
+struct rt_path rt_path_of(const struct rt_ev_modify_qp *attr);
 bool rt_is_read(const struct rt_ev_request *wr);
 
 #endif

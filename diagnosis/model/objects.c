@@ -58,8 +58,13 @@ static void forget(struct rt_process *process, struct rt_object *object)
 	*(object->older ? &object->older->newer : &process->oldest[object->kind]) = object->newer;
 	*(object->newer ? &object->newer->older : &process->newest[object->kind]) = object->older;
 	rt_map_remove(&process->objects, BY_SERIAL, object->serial);
-	if (object->kind == RT_KIND_QP)
-		free(((struct rt_qp *)object)->remote_requests.item);
+	if (object->kind == RT_KIND_QP) {
+		struct rt_qp *qp = (struct rt_qp *)object;
+
+		free(qp->remote_requests.item);
+		free(qp->longest_send.item);
+		free(qp->datagrams.item);
+	}
 	free(object);
 }
 

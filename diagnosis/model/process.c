@@ -17,6 +17,8 @@ static void fold_identity(struct rt_process *process, const struct rt_event *eve
 		process->lost_events += event->seq - process->last_seq - 1;
 	process->last_seq = event->seq;
 	process->last_time = event->time;
+	if (!event->depth && (rt_event_is_return(event->type) || rt_event_is_entry(event->type)))
+		process->last_call = rt_stamp_of(event);
 }
 
 static void add_binary(struct rt_process *process, const struct rt_ev_module *module)
@@ -26,25 +28,6 @@ static void add_binary(struct rt_process *process, const struct rt_ev_module *mo
 	binary.map.path = binary.path;
 	if (binary.path && !RT_APPEND(process->binaries, binary))
 		free(binary.path);
-}
-
-static bool fold_host(struct rt_host *host, const struct rt_event *event)
-{
-	switch (event->type) {
-	case RT_EV_host_scan:
-		host->scanned = true;
-		host->devices = event->host_scan.devices;
-		host->ports.count = host->gids.count = host->addresses.count = 0;
-		return true;
-	case RT_EV_port:
-		return RT_APPEND(host->ports, event->port);
-	case RT_EV_gid:
-		return RT_APPEND(host->gids, event->gid);
-	case RT_EV_netdev_address:
-		return RT_APPEND(host->addresses, event->netdev_address);
-	default:
-		return true;
-	}
 }
 
 void rt_fold(struct rt_process *process, const struct rt_event *event)
@@ -61,6 +44,13 @@ void rt_fold(struct rt_process *process, const struct rt_event *event)
 		process->exited = true;
 		process->exit_status = event->process_exit.status;
 		break;
+	case RT_EV_heartbeat:
+		if (!event->heartbeat.unreported)
+			process->counts_current_at = event->time;
+		break;
+	case RT_EV_process_stall:
+		process->stalled_ms = (int64_t)event->process_stall.waited_ms;
+		break;
 	case RT_EV_module:
 		add_binary(process, &event->module);
 		break;
@@ -68,11 +58,12 @@ void rt_fold(struct rt_process *process, const struct rt_event *event)
 		process->blind_spots |= 1U << (event->coverage.blind_spot & 31);
 		break;
 	default:
-		if (!fold_host(&process->host, event))
+		if (!rt_fold_host(&process->host, event))
 			process->blind_spots |= 1U << RT_BLIND_OUT_OF_MEMORY;
 		rt_fold_verbs(process, event);
 		rt_fold_cm(process, event);
 		rt_fold_queues(process, event);
+		rt_fold_waits(process, event);
 	}
 }
 
@@ -91,9 +82,8 @@ void rt_process_release(struct rt_process *process)
 		free(process->binaries.item[i].path);
 	free(process->binaries.item);
 	free(process->listed.item);
-	free(process->host.ports.item);
-	free(process->host.gids.item);
-	free(process->host.addresses.item);
+	free(process->waits.item);
+	rt_host_release(&process->host);
 	free((char *)process->start.command);
 }
 

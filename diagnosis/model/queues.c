@@ -24,9 +24,14 @@ uint32_t rt_remote_access_needed(const struct rt_ev_request *wr)
 	}
 }
 
+bool rt_opcode_in(const struct rt_ev_request *wr, uint32_t opcodes)
+{
+	return (uint32_t)wr->opcode < 32 && opcodes >> wr->opcode & 1;
+}
+
 bool rt_is_read(const struct rt_ev_request *wr)
 {
-	return (uint32_t)wr->opcode < 32 && RT_READ_OPCODES >> wr->opcode & 1;
+	return rt_opcode_in(wr, RT_READ_OPCODES);
 }
 
 void rt_mark_broken(struct rt_qp *qp, const struct rt_event *event)
@@ -50,6 +55,25 @@ static void keep_remote_request(struct rt_qp *qp, const struct rt_request *reque
 	/* The first is kept too: a wrong key or size is usually wrong from the start. */
 	if (kept->count > REMOTE_REQUESTS_KEPT)
 		memmove(&kept->item[1], &kept->item[2], (--kept->count - 1) * sizeof(*request));
+}
+
+static void keep_longest_send(struct rt_qp *qp, const struct rt_request *request)
+{
+	if (qp->longest_send.count && qp->longest_send.item->wr.length >= request->wr.length)
+		return;
+	qp->longest_send.count = 0;
+	(void)RT_APPEND(qp->longest_send, *request);
+}
+
+static void fold_datagram(struct rt_process *process, const struct rt_event *event)
+{
+	const struct rt_other *ah = rt_find(process, RT_KIND_OTHER, event->datagram.ah);
+	struct rt_qp *qp = rt_find(process, RT_KIND_QP, event->datagram.qp);
+
+	if (qp && ah && !process->history_limit &&
+	    !RT_APPEND(qp->datagrams,
+		       (struct rt_datagram){ event->datagram, ah->path, event->site, event->time }))
+		process->blind_spots |= 1U << RT_BLIND_OUT_OF_MEMORY;
 }
 
 static void list_request(struct rt_process *process, const struct rt_event *event)
@@ -93,6 +117,11 @@ static void fold_qp_snapshot(struct rt_process *process, const struct rt_event *
 		return;
 	qp->snapshot = event->qp_snapshot;
 	qp->snapshot_time = event->time;
+	if (!qp->answered_by && qp->snapshot.send_completed && qp->made.qp_type == IBV_QPT_RC &&
+	    qp->snapshot.opcodes & ~(1U << IBV_WR_BIND_MW | 1U << IBV_WR_LOCAL_INV))
+		qp->answered_by = event->time;
+	if (!qp->received_by && qp->snapshot.recv_completed)
+		qp->received_by = event->time;
 	memmove(&qp->marks[1], &qp->marks[0], sizeof(qp->marks) - sizeof(qp->marks[0]));
 	qp->marks[0].posted = qp->snapshot.send_posted;
 	qp->marks[0].time = event->time;
@@ -105,14 +134,27 @@ static void fold_qp_snapshot(struct rt_process *process, const struct rt_event *
 		request.sge_count = 0;
 		if (rt_remote_access_needed(&request.wr))
 			keep_remote_request(qp, &request);
+		else if (rt_opcode_in(&request.wr, RT_SEND_OPCODES))
+			keep_longest_send(qp, &request);
 	}
 }
 
 void rt_fold_queues(struct rt_process *process, const struct rt_event *event)
 {
+	struct rt_srq *srq;
 	struct rt_cq *cq;
 
 	switch (event->type) {
+	case RT_EV_datagram:
+		fold_datagram(process, event);
+		break;
+	case RT_EV_srq_snapshot:
+		srq = rt_find(process, RT_KIND_SRQ, event->srq_snapshot.srq);
+		if (srq) {
+			srq->snapshot = event->srq_snapshot;
+			srq->snapshot_time = event->time;
+		}
+		break;
 	case RT_EV_request:
 		list_request(process, event);
 		break;

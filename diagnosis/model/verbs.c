@@ -152,6 +152,7 @@ static void merge_attributes(struct rt_ev_modify_qp *attr, const struct rt_ev_mo
 	MERGE(IBV_QP_AV, dgid);
 	MERGE(IBV_QP_AV, sgid_index);
 	MERGE(IBV_QP_AV, dlid);
+	MERGE(IBV_QP_AV, hop_limit);
 	MERGE(IBV_QP_AV, ah_port_num);
 #undef MERGE
 	attr->attr_mask |= set->attr_mask;
@@ -194,14 +195,31 @@ static void begin_closing(struct rt_process *process, const struct rt_event *eve
 		rt_stamp_once(&qp->closed, event);
 }
 
-static void create_other(struct rt_process *process, uint64_t handle, uint32_t rkey,
-			 const struct rt_event *event)
+static struct rt_other *create_other(struct rt_process *process, uint64_t handle, uint32_t rkey,
+				     const struct rt_event *event)
 {
 	struct rt_other *other = create_once(process, RT_KIND_OTHER, handle,
 					     rt_find_any(process, event->subject), event);
 
 	if (other)
 		other->rkey = rkey;
+	return other;
+}
+
+static void create_ah(struct rt_process *process, const struct rt_event *event)
+{
+	const struct rt_ev_create_ah *call = &event->create_ah;
+	struct rt_other *ah = create_other(process, call->ah, 0, event);
+
+	if (ah)
+		ah->path = (struct rt_path){ call->port_num, call->is_global, call->sgid_index,
+					     call->dlid, call->dgid };
+}
+
+struct rt_path rt_path_of(const struct rt_ev_modify_qp *attr)
+{
+	return (struct rt_path){ attr->ah_port_num ?: attr->port_num, attr->is_global,
+				 attr->sgid_index, attr->dlid, attr->dgid };
 }
 
 static enum rt_kind kind_destroyed_by(enum rt_event_type type)
@@ -222,6 +240,8 @@ static enum rt_kind kind_destroyed_by(enum rt_event_type type)
 	case RT_EV_ibv_destroy_srq:
 		return RT_KIND_SRQ;
 	case RT_EV_ibv_destroy_comp_channel:
+	case RT_EV_ibv_destroy_ah:
+	case RT_EV_rdma_destroy_event_channel:
 		return RT_KIND_OTHER;
 	default:
 		return rt_event_layout(type) == RT_LAYOUT_destroy_object ? RT_KIND_OTHER
@@ -237,6 +257,10 @@ void rt_fold_verbs(struct rt_process *process, const struct rt_event *event)
 		return;
 	if (event->type == RT_EV_ibv_modify_qp_entry || event->type == RT_EV_ibv_destroy_qp_entry)
 		begin_closing(process, event);
+	if (event->type == RT_EV_rdma_create_event_channel)
+		rt_create(process, RT_KIND_OTHER, event->subject, NULL, event);
+	if (event->type == RT_EV_ibv_query_port && !event->depth)
+		process->last_port_query = event->query_port;
 	if (event->type == RT_EV_ibv_modify_qp)
 		modify_qp(process, event);
 	if (kind_destroyed_by(event->type) != RT_KIND_COUNT)
@@ -276,7 +300,7 @@ void rt_fold_verbs(struct rt_process *process, const struct rt_event *event)
 		create_other(process, event->alloc_mw.mw, event->alloc_mw.rkey, event);
 		break;
 	case RT_LAYOUT_create_ah:
-		create_other(process, event->create_ah.ah, 0, event);
+		create_ah(process, event);
 		break;
 	case RT_LAYOUT_create_object:
 		create_other(process, event->create_object.object, 0, event);

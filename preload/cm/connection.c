@@ -116,8 +116,10 @@ RT_API int rdma_get_cm_event(struct rdma_event_channel *channel, struct rdma_cm_
 RT_API int rdma_ack_cm_event(struct rdma_cm_event *event)
 {
 	RT_FIND_REAL(rdma_ack_cm_event, -1);
-	struct rt_ev_ack_cm_event acked = { event ? RT_HANDLE(event->id) : 0,
-					    event ? (int)event->event : RT_CM_EVENT_NONE };
+	struct rt_ev_ack_cm_event acked = { .event = RT_CM_EVENT_NONE };
 
+	if (event)
+		acked = (struct rt_ev_ack_cm_event){ RT_HANDLE(event->id), event->event,
+						     RT_HANDLE(event->listen_id) };
 	RT_FORWARD(int, rdma_ack_cm_event, rt_status, (event), .ack_cm_event = acked);
 }

@@ -1,5 +1,4 @@
 /* The tracer's one thread. It notices what does not happen: calls and requests that never end. */
-#include <dirent.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -27,7 +26,7 @@ static void report_blocked(struct rt_thread *thread, int64_t now, struct rt_text
 	if (call == RT_EV_NONE || seconds < 1)
 		return;
 	rt_extend(list, "%s%s in thread %u", list->text[0] ? ", " : "", rt_event_name(call), tid);
-	if (seconds < rt_backed_off(thread->reported_seconds))
+	if (!rt_stall_is_due(seconds * 1000, thread->reported_seconds * 1000))
 		return;
 	thread->reported_seconds = seconds;
 	rt_record(&(struct rt_event){ .type = RT_EV_blocked,
@@ -40,44 +39,14 @@ static void tick(bool whole_second)
 {
 	struct rt_text blocked = { "" }, stalled = { "" };
 	int64_t now = rt_now();
+	uint32_t unreported = rt_watch_queues(now, &stalled);
 
-	rt_watch_queues(now, &stalled);
-	rt_live_settle(false);
-	if (!whole_second)
-		return;
 	for (struct rt_thread *thread = rt_threads; thread; thread = thread->next)
 		report_blocked(thread, now, &blocked);
-	RT_RECORD(heartbeat, .blocked = blocked.text, .stalled = stalled.text);
-}
-
-/* LTTng names its threads "PROGRAM-ust". */
-static bool is_application_thread(const char *tid)
-{
-	char status[128], *name_end;
-
-	if (!rt_read_file(status, sizeof(status), "/proc/self/task/%s/stat", tid))
-		return false;
-	name_end = strrchr(status, ')');
-	return !name_end || (name_end[2] != 'Z' && strtoul(tid, NULL, 10) != rt_thread_id() &&
-			     strncmp(name_end - strlen("-ust"), "-ust", strlen("-ust")) != 0);
-}
-
-/* After pthread_exit() in main, a process ends with its last thread, and ours must not count. */
-static bool application_has_ended(void)
-{
-	struct dirent *entry;
-	bool ended = true;
-	DIR *threads;
-
-	if (is_application_thread(rt_format("%d", getpid()).text))
-		return false;
-	threads = opendir("/proc/self/task");
-	if (!threads)
-		return false;
-	while (ended && (entry = readdir(threads)))
-		ended = entry->d_name[0] == '.' || !is_application_thread(entry->d_name);
-	closedir(threads);
-	return ended;
+	rt_live_settle(false);
+	if (whole_second)
+		RT_RECORD(heartbeat, .blocked = blocked.text, .stalled = stalled.text,
+			  .unreported = unreported);
 }
 
 static void *beat(void *unused)
@@ -97,7 +66,7 @@ static void *beat(void *unused)
 		rt_unlock();
 		if (exiting)
 			return unused;
-		if (whole_second && application_has_ended())
+		if (whole_second && rt_application_has_ended())
 			exit(0);
 		if (whole_second)
 			rt_attach_lttng(); /* a session daemon may have been started since */

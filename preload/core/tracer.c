@@ -98,6 +98,8 @@ void rt_note_blind_spot(enum rt_blind_spot spot, const char *call)
 
 void rt_record(struct rt_event *event)
 {
+	if (rt_live.process.start.parent && rt_is_failure(event))
+		rt_note_inherited(event);
 	if (event->site.caller)
 		rt_announce_binary(event->site.caller);
 	rt_trace_only(event);
@@ -212,6 +214,9 @@ static void at_exit(int status, void *unused)
 	(void)unused;
 	if (!RT_ACQUIRE(running) || (uint32_t)getpid() != pid || !rt_lock())
 		return;
+	/* The peer may yet fail, and a port that went down here would be the reason. */
+	if (status || rt_live.process.newest[RT_KIND_QP])
+		rt_scan_host();
 	rt_snapshot_all(RT_SNAPSHOT_EXIT);
 	RT_RECORD(process_exit, .status = status & 0xff);
 	rt_live_settle(true);
@@ -251,16 +256,16 @@ static void begin_process(void)
 	rt_read_file(start->boot_id.text, sizeof(start->boot_id.text),
 		     "/proc/sys/kernel/random/boot_id");
 
-	/* A child drops its parent's model unfreed, which spares it from copying those pages. */
+	/* A child leaves its parent's model unfreed, which spares it from copying those pages. */
+	rt_forget_host();
 	rt_live = (struct rt_engine){ .process.history_limit = DESTROYED_OBJECTS_KEPT,
 				      .on_failure = rt_live_failure };
 	process_id = rt_random_id();
 	announced_blind_spots = 0;
 	RT_WRITE(rt_last_seq, 0);
 	rt_live_reset();
-	rt_forget_host();
 	rt_record(&event);
-	rt_scan_host();
+	rt_record_surroundings();
 	rt_start_heartbeat();
 	RT_RELEASE(running, true);
 }

@@ -8,6 +8,7 @@
 #include "diagnosis/engine.h"
 #include "preload/core/config.h"
 #include "preload/core/shared.h"
+#include "preload/host/host.h"
 #include "tracepoints/module.h"
 
 extern struct rt_engine rt_live;
@@ -39,11 +40,21 @@ uint32_t rt_thread_id(void);
 void rt_announce_binary(uint64_t address);
 bool rt_own_folder(char *folder, size_t size);
 
-/* host.c: records what has changed on the host. */
+/* facts.c. With the lock held. A scan records only what has changed. */
+void rt_record_surroundings(void);
 void rt_scan_host(void);
+/* Call it while rt_live is still the parent's. */
 void rt_forget_host(void);
 void rt_record_failure_facts(const struct rt_event *failed);
-bool rt_read_file(char *text, size_t size, const char *format, ...) RT_PRINTF(3);
+/* The ports, counters and route that bear on this QP. */
+void rt_record_path_facts(uint64_t handle);
+void rt_record_mappings(uint64_t address, uint64_t length);
+void rt_note_inherited(const struct rt_event *failed);
+
+/* threads.c */
+bool rt_application_has_ended(void);
+/* Counts the threads that neither wait in an RDMA call nor for another thread. */
+unsigned int rt_occupied_threads(void);
 
 /* live.c: decides what to print, and when. */
 void rt_live_failure(struct rt_failure *failure);

@@ -156,6 +156,8 @@ static void report(struct rt_tracked_cq *cq, const struct rt_bad_completion *bad
 		qp->watch.interval_seconds = 0; /* the flushes that follow should be counted soon */
 		list_candidates(qp, bad, &event.completion_error);
 	}
+	if (bad->status == IBV_WC_LOC_PROT_ERR && rt_live.process.listed.count)
+		rt_record_mappings(rt_live.process.listed.item->wr.addr, 1);
 	rt_record(&event);
 }
 

@@ -77,6 +77,13 @@ int rt_req_notify_cq(struct ibv_cq *cq, int solicited_only)
 	int result;
 
 	if (tracked) {
+		const struct rt_tracked_qp *qp = RT_READ(tracked->only_qp);
+
+		RT_WRITE(tracked->due_at_arm,
+			 qp && qp->made.send_cq == tracked->made.cq &&
+				 RT_READ(qp->send.signaled) > RT_READ(qp->send_completed));
+		RT_WRITE(tracked->empty_polls_at_arm, RT_READ(tracked->empty_polls));
+		RT_WRITE(tracked->solicited_only, solicited_only);
 		RT_WRITE(tracked->armed, true);
 		__atomic_fetch_add(&tracked->arms, 1, __ATOMIC_RELAXED);
 	}

@@ -10,12 +10,15 @@ struct rt_tracked_context {
 	struct rt_entry entry;
 	struct ibv_context_ops ops;    /* the provider's, before they were hooked */
 	struct verbs_context extended; /* likewise; only hooked slots are set */
+	int async_fd;
 };
 
 /* The heartbeat's view of a queue, under the tracer's lock. */
 struct rt_watch {
-	uint64_t activity; /* the sum of its counters at the last snapshot */
-	int64_t snapshot_time, interval_seconds;
+	uint64_t activity;	/* the sum of its counters at the last snapshot */
+	uint64_t activity_seen; /* and at the last look */
+	int64_t snapshot_time, interval_seconds, moved_at;
+	bool has_completed;
 };
 
 /* A failed completion, kept until the rest of its batch has been counted. */
@@ -48,7 +51,9 @@ struct rt_tracked_cq {
 	struct rt_bad_completion bad[RT_BAD_COMPLETIONS_KEPT];
 
 	uint64_t arms, events, events_acked, failed_polls, stray_errors;
-	bool armed;
+	uint64_t empty_polls_at_arm;
+	bool armed, solicited_only, due_at_arm;
+	bool slept_on;
 	bool anonymous; /* a completion could not be tied to its QP */
 	const struct ibv_context *context;
 	const struct ibv_comp_channel *channel;
@@ -56,7 +61,8 @@ struct rt_tracked_cq {
 	unsigned int qp_count;
 	struct rt_watch watch;
 	uint64_t empty_polls_seen;
-	int64_t last_waited; /* when the program last polled it in vain or slept on it */
+	int64_t last_polled; /* in vain */
+	int64_t last_waited; /* by polling, or by sleeping while it was armed */
 };
 
 /* An extended QP's functions. wr_flush follows wr_atomic_write, but rdma-core 44 lacks it. */
@@ -116,10 +122,15 @@ RT_INLINE struct rt_tracked_qp *rt_tracked_qp(const struct ibv_qp *qp)
 	return tracked && tracked->qp == qp ? tracked : NULL;
 }
 
-/* The next step of a back-off that doubles from 1 s to 60 s. */
-static inline int64_t rt_backed_off(int64_t seconds)
+/* A wait is reported at intervals that double from 1 s to 60 s, and when a warning is due. */
+static inline bool rt_stall_is_due(int64_t waited_ms, int64_t reported_ms)
 {
-	return seconds + (seconds < 1 ? 1 : seconds < 60 ? seconds : 60);
+	int64_t seconds = reported_ms / 1000;
+
+	return waited_ms / 1000 >= seconds + (seconds < 1    ? 1
+					      : seconds < 60 ? seconds
+							     : 60) ||
+	       (waited_ms >= rt_config.stall_ms && reported_ms < rt_config.stall_ms);
 }
 
 /* verbs/contexts.c. Hooks and announces a context the first time that it is seen. */
@@ -151,8 +162,10 @@ void rt_snapshot_all(enum rt_snapshot_reason reason);
 struct rt_tracked_cq *rt_send_cq_of(const struct rt_tracked_qp *qp);
 bool rt_counts_are_exact(const struct rt_tracked_qp *qp);
 
-/* watch.c. With the lock held. */
-void rt_watch_queues(int64_t now, struct rt_text *stalled);
+/* watch.c. With the lock held. Returns how many queues have moved since their last snapshot. */
+uint32_t rt_watch_queues(int64_t now, struct rt_text *stalled);
+void rt_forget_watch(void);
+bool rt_is_readable(int fd);
 
 /* post.c, poll.c and wr.c: the hooks. */
 int rt_post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad);

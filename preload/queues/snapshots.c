@@ -67,7 +67,8 @@ static bool same_access(const struct rt_posted *a, const struct rt_posted *b)
 	       a->slot.remote_addr == b->slot.remote_addr && a->length == b->length;
 }
 
-/* An iWARP write completes before the peer has checked it, so completed ones are suspects too. */
+/* An iWARP write or send completes before the peer has checked it, so completed ones are suspects
+ * too. */
 static void list_recent(struct rt_tracked_qp *qp)
 {
 	uint64_t posted = RT_ACQUIRE(qp->send.posted), index = rt_ring_oldest(&qp->send);
@@ -75,9 +76,7 @@ static void list_recent(struct rt_tracked_qp *qp)
 	unsigned int listed = 0;
 
 	for (index = index > qp->listed_up_to ? index : qp->listed_up_to; index < posted; index++) {
-		if (!rt_ring_read(&qp->send, index, &request) || same_access(&request, &previous) ||
-		    !rt_remote_access_needed(&(struct rt_ev_request){ .opcode = request.slot.opcode,
-								      .length = request.length }))
+		if (!rt_ring_read(&qp->send, index, &request) || same_access(&request, &previous))
 			continue;
 		if (listed++ >= RECENT_LISTED / 2 && posted - index > RECENT_LISTED / 2)
 			continue;
@@ -129,6 +128,8 @@ static void record_counts(struct rt_tracked_qp *qp, enum rt_snapshot_reason reas
 		  .smallest_recv = smallest_of(&qp->recv),
 		  .largest_recv = RT_READ(qp->recv.largest), .flushed = qp->flushed,
 		  .waited_ms = waiting ? (cq->last_waited - qp->stalled_since) / RT_NS_PER_MS : 0,
+		  .last_unsignaled = RT_ACQUIRE(qp->send.posted) -
+				     rt_ring_first_unretired(&qp->send, RT_READ(qp->send.signaled)),
 		  .cq_armed = cq && RT_READ(cq->armed), .cq_drained = is_drained(cq),
 		  .exact = rt_counts_are_exact(qp));
 }
@@ -158,13 +159,20 @@ void rt_snapshot_qp(struct rt_tracked_qp *qp, enum rt_snapshot_reason reason)
 
 void rt_snapshot_cq(struct rt_tracked_cq *cq, enum rt_snapshot_reason reason)
 {
+	const struct rt_tracked_context *context = rt_context_of(cq->context);
+
 	if (cq->entry.epoch != rt_epoch)
 		return;
 	RT_RECORD(cq_snapshot, .cq = cq->made.cq, .reason = reason,
 		  .completions = RT_READ(cq->completions), .empty_polls = RT_READ(cq->empty_polls),
 		  .arms = RT_READ(cq->arms), .events = RT_READ(cq->events),
 		  .events_acked = RT_READ(cq->events_acked), .armed = RT_READ(cq->armed),
-		  .drained = is_drained(cq));
+		  .drained = is_drained(cq), .solicited_only = RT_READ(cq->solicited_only),
+		  .drained_since_arm = RT_READ(cq->empty_polls) != RT_READ(cq->empty_polls_at_arm),
+		  .due_at_arm = RT_READ(cq->due_at_arm), .slept_on = cq->slept_on,
+		  .polled = cq->last_polled && rt_now() - cq->last_polled < RT_NS_PER_SECOND,
+		  .async_pending =
+			  context && context->async_fd > 0 && rt_is_readable(context->async_fd));
 	cq->watch.snapshot_time = rt_now();
 }
 

@@ -284,6 +284,7 @@ static void reset_guard(struct rt_guard *guard)
 /* The threads that held these guards are not in the child. */
 void rt_queues_after_fork(void)
 {
+	rt_forget_watch();
 	RT_EACH_TRACKED(struct rt_tracked_qp, qp, &rt_qps) {
 		reset_guard(&qp->send.guard);
 		reset_guard(&qp->recv.guard);

@@ -18,6 +18,7 @@ static void hook(struct ibv_context *context)
 	if (!hooking.saved)
 		return;
 	hooking.saved->ops = context->ops;
+	hooking.saved->async_fd = context->async_fd;
 	rt_table_insert(&rt_contexts, &hooking.saved->entry, context, 0);
 
 	rt_hook_device_verbs(&hooking);
@@ -36,11 +37,26 @@ static void hook(struct ibv_context *context)
 	RT_SET_OP(&hooking, req_notify_cq, rt_req_notify_cq);
 }
 
-static void announce(struct ibv_context *context, __typeof__(ibv_query_device) *query)
+struct queries {
+	__typeof__(ibv_query_device) *device;
+	int (*port)(struct ibv_context *context, uint8_t port_num, struct ibv_port_attr *attr);
+};
+
+static void announce_port(struct ibv_context *context, uint8_t port_num, struct queries query)
+{
+	struct ibv_port_attr attr = { 0 };
+
+	if (query.port && !query.port(context, port_num, &attr))
+		RT_RECORD(port_limits, rt_name_of(context->device->name), port_num, attr.active_mtu,
+			  attr.max_mtu, attr.max_msg_sz, attr.gid_tbl_len, attr.pkey_tbl_len);
+}
+
+static void announce(struct ibv_context *context, struct queries query)
 {
 	struct ibv_device_attr attr = { 0 };
 
-	if (query && query(context, &attr))
+	rt_scan_host();
+	if (query.device && query.device(context, &attr))
 		memset(&attr, 0, sizeof(attr));
 	attr.fw_ver[sizeof(attr.fw_ver) - 1] = '\0';
 	RT_RECORD(device, .context = RT_HANDLE(context), .name = rt_name_of(context->device->name),
@@ -50,7 +66,10 @@ static void announce(struct ibv_context *context, __typeof__(ibv_query_device) *
 		  .max_qp = attr.max_qp, .max_qp_wr = attr.max_qp_wr, .max_sge = attr.max_sge,
 		  .max_cqe = attr.max_cqe, .max_qp_rd_atom = attr.max_qp_rd_atom,
 		  .max_qp_init_rd_atom = attr.max_qp_init_rd_atom, .max_srq_wr = attr.max_srq_wr,
-		  .max_srq_sge = attr.max_srq_sge, .phys_port_cnt = attr.phys_port_cnt);
+		  .max_srq_sge = attr.max_srq_sge, .phys_port_cnt = attr.phys_port_cnt,
+		  .num_comp_vectors = context->num_comp_vectors);
+	for (unsigned int port_num = 1; port_num <= attr.phys_port_cnt; port_num++)
+		announce_port(context, port_num, query);
 }
 
 /*
@@ -66,12 +85,13 @@ static bool is_hooked(const struct ibv_context *context, const struct rt_tracked
 void rt_see_context(struct ibv_context *context)
 {
 	struct rt_tracked_context *tracked = context ? rt_context_of(context) : NULL;
-	__typeof__(ibv_query_device) *query;
+	struct queries query;
 
 	if (!context || !rt_active() ||
 	    (is_hooked(context, tracked) && RT_READ(tracked->entry.epoch) == rt_epoch))
 		return;
-	query = rt_real(RT_SYMBOL_ibv_query_device);
+	query = (struct queries){ rt_real(RT_SYMBOL_ibv_query_device),
+				  rt_real(RT_SYMBOL_ibv_query_port) };
 	if (!rt_lock())
 		return;
 	tracked = rt_context_of(context);
