@@ -7,7 +7,7 @@
 #include <string.h>
 
 const struct rt_cause_info rt_causes[RT_CAUSE_COUNT] = {
-#define RT_CAUSE(symbol, ...) [RT_CAUSE_##symbol] = { __VA_ARGS__ },
+#define RT_CAUSE(symbol, id, meaning, ...) [RT_CAUSE_##symbol] = { id, meaning },
 #include "diagnosis/causes.def"
 };
 
