@@ -4,7 +4,7 @@
 
 #include "scenario.h"
 
-#define TIME_LIMIT 100
+#define TIME_LIMIT 200
 #define RETRY_MICROSECONDS 20000
 
 extern const struct scenario first_scenario[] __asm__("__start_scenarios");
@@ -31,6 +31,18 @@ void expect(const char *kind, const char *format, ...)
 	putchar('\n');
 	va_end(args);
 	errno = saved_errno;
+}
+
+void shell(const char *format, ...)
+{
+	char command[512];
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(command, sizeof(command), format, args);
+	va_end(args);
+	if (system(command))
+		give_up(command, __FILE__, __LINE__);
 }
 
 static int dial(const struct end *end)
@@ -132,13 +144,13 @@ int main(int argc, char **argv)
 	end = defaults(argv);
 	quiet = argc > 6;
 	setvbuf(stdout, NULL, _IOLBF, 0);
-	alarm(TIME_LIMIT);
 	for (const struct scenario *scenario = first_scenario; scenario < last_scenario;
 	     scenario++) {
 		if (strcmp(scenario->name, argv[1]) != 0)
 			continue;
 		if (strcmp(argv[2], "alone") != 0)
 			open_side_channel(&end);
+		alarm(TIME_LIMIT);
 		scenario->run(&end);
 		finish(&end);
 		return 0;

@@ -50,7 +50,10 @@ struct scenario {
 	void (*run)(struct end *end);
 };
 
-/* `where` is for the test runner, which reads it from the source: RXE, SIW or BOTH, and ALONE. */
+/*
+ * The marks after the name are for the test runner, which reads them from the source: RXE, SIW or
+ * BOTH; ALONE for one process; EXCLUSIVE if it changes the host, which it must then put back.
+ */
 #define SCENARIO(name, ...)                                                                    \
 	static void scenario_##name(struct end *end);                                          \
 	static const struct scenario entry_##name                                              \
@@ -61,13 +64,15 @@ struct scenario {
 _Noreturn void give_up(const char *what, const char *file, int line);
 #define MUST(condition) ((condition) ? (void)0 : give_up(#condition, __FILE__, __LINE__))
 
-/* `kind` is finding, or where the text must appear: live, report or both. */
+/* `kind` is finding, also, or where the text must appear: live, report or both. */
 __attribute__((format(printf, 2, 3))) void expect(const char *kind, const char *format, ...);
 #define THIS_FILE (strrchr(__FILE__, '/') + 1)
 /* Evaluates a call, which the report must place on this line. */
 #define HERE(...) (expect("report", "%s:%d", THIS_FILE, __LINE__), __VA_ARGS__)
 
-/* main.c: the TCP side channel. */
+/* main.c */
+__attribute__((format(printf, 1, 2))) void shell(const char *format, ...);
+/* These use the TCP side channel. */
 void exchange(struct end *end, const void *mine, void *theirs, size_t size);
 void meet(struct end *end);
 /* Returns once the peer has gone, or has reached its own finish(). */
@@ -102,6 +107,7 @@ struct ibv_send_wr *request(struct end *end, enum ibv_wr_opcode opcode, uint32_t
 extern struct ibv_send_wr *bad_request;
 void post_receive(struct end *end, uint32_t length);
 enum ibv_wc_status await(struct end *end);
+bool live_log_has(const char *text);
 /* Polls until the live log reports a stall, and then dies as a killed job does. */
 _Noreturn void hang(struct end *end);
 /* Waits until the QP fails, as a responder's does when it refuses a request. */

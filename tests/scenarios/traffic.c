@@ -76,7 +76,7 @@ enum ibv_wc_status await(struct end *end)
 	return status;
 }
 
-static bool stall_was_reported(void)
+bool live_log_has(const char *text)
 {
 	const char *path = getenv("RDMATRACE_LOG");
 	FILE *log = path ? fopen(path, "r") : NULL;
@@ -84,7 +84,7 @@ static bool stall_was_reported(void)
 	char line[512];
 
 	while (log && !reported && fgets(line, sizeof(line), log))
-		reported = strstr(line, "has not completed");
+		reported = strstr(line, text);
 	if (log)
 		fclose(log);
 	return reported;
@@ -94,7 +94,7 @@ void hang(struct end *end)
 {
 	enum ibv_wc_status status;
 
-	for (unsigned int polls = 1; polls % 64 || !stall_was_reported(); polls++)
+	for (unsigned int polls = 1; polls % 64 || !live_log_has("has not completed"); polls++)
 		MUST(!poll_once(end, &status));
 	raise(SIGKILL);
 	abort();
