@@ -70,6 +70,18 @@ bool rt_address_in_subnet(const struct rt_name *address, const struct rt_name *n
 	return true;
 }
 
+uint64_t rt_address_hash(const struct rt_name *address)
+{
+	uint64_t hash = 0xcbf29ce484222325; /* FNV-1a */
+	struct in6_addr ip;
+
+	if (!parse(address, &ip))
+		return 0;
+	for (size_t i = 0; i < sizeof(ip.s6_addr); i++)
+		hash = (hash ^ ip.s6_addr[i]) * 0x100000001b3;
+	return hash;
+}
+
 bool rt_endpoint_equal(const struct rt_address *a, const struct rt_address *b)
 {
 	return a->port == b->port && rt_address_equal(&a->addr, &b->addr);

@@ -98,5 +98,6 @@ void rt_finding_release(struct rt_finding *finding)
 	rt_free_lines(&finding->evidence);
 	rt_free_lines(&finding->alternatives);
 	rt_free_lines(&finding->consequences);
+	free(finding->ranks.item);
 	*finding = (struct rt_finding){ 0 };
 }

@@ -29,6 +29,7 @@ struct rt_finding {
 	enum rt_confidence confidence;
 	char *summary, *site, *where, *cause, *fix;
 	rt_lines evidence, alternatives, consequences;
+	RT_LIST(int) ranks; /* in a job's report, all that have this finding, ascending */
 };
 
 RT_PRINTF(2) void rt_set_text(char **text, const char *format, ...);

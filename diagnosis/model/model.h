@@ -174,6 +174,7 @@ struct rt_process {
 	bool still_recording; /* its trace was read while it was being written */
 	bool oom_killed;
 	int32_t exit_status, signal;
+	int64_t reaped_at; /* when its `record` saw it end, or 0 */
 
 	struct rt_host host;
 	RT_LIST(struct rt_binary) binaries;

@@ -9,7 +9,7 @@
 struct loader {
 	struct rt_job *job;
 	GHashTable *engines; /* by process id */
-	GArray *exits;	     /* of struct rt_ev_command_exit, which own their command */
+	GArray *exits;	     /* of command_exit events, which own their command */
 	uint32_t newest_format;
 };
 
@@ -38,9 +38,9 @@ static void on_event(void *data, const struct rt_event *event, int64_t wall_offs
 	struct rt_engine *engine;
 
 	if (event->type == RT_EV_command_exit) {
-		struct rt_ev_command_exit ended = event->command_exit;
+		struct rt_event ended = *event;
 
-		ended.command = g_strdup(ended.command ?: "");
+		ended.command_exit.command = g_strdup(event->command_exit.command ?: "");
 		g_array_append_val(loader->exits, ended);
 		return;
 	}
@@ -53,8 +53,9 @@ static void on_event(void *data, const struct rt_event *event, int64_t wall_offs
 }
 
 /* Only the child of `record` itself has a known signal. After exec, it is the last with its pid. */
-static void apply_exit(struct rt_job *job, const struct rt_ev_command_exit *ended, size_t *silent)
+static void apply_exit(struct rt_job *job, const struct rt_event *event, size_t *silent)
 {
+	const struct rt_ev_command_exit *ended = &event->command_exit;
 	struct rt_process *child = NULL;
 	bool any = false;
 
@@ -71,6 +72,7 @@ static void apply_exit(struct rt_job *job, const struct rt_ev_command_exit *ende
 	}
 	if (child) {
 		child->signal = ended->signal;
+		child->reaped_at = event->time;
 		child->oom_killed = ended->oom_killed;
 		child->exited = !ended->signal;
 		child->exit_status = ended->status;
@@ -153,7 +155,7 @@ bool rt_load_job(char *const *folders, int count, struct rt_job *job)
 	if (!traces)
 		return false;
 	loader.engines = g_hash_table_new(g_int64_hash, g_int64_equal);
-	loader.exits = g_array_new(FALSE, FALSE, sizeof(struct rt_ev_command_exit));
+	loader.exits = g_array_new(FALSE, FALSE, sizeof(struct rt_event));
 	for (int i = 0; i < count; i++) {
 		g_autofree char *parent = g_build_filename(folders[i], "..", NULL);
 
@@ -165,11 +167,10 @@ bool rt_load_job(char *const *folders, int count, struct rt_job *job)
 		read_one(&loader, traces->pdata[i]);
 
 	for (guint i = 0; i < loader.exits->len; i++) {
-		const struct rt_ev_command_exit *ended =
-			&g_array_index(loader.exits, struct rt_ev_command_exit, i);
+		const struct rt_event *ended = &g_array_index(loader.exits, struct rt_event, i);
 
 		apply_exit(job, ended, &silent);
-		g_free((char *)ended->command);
+		g_free((char *)ended->command_exit.command);
 	}
 	if (silent > 1)
 		rt_add_line(&job->gaps, "the same holds for %s.",
