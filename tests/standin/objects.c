@@ -4,7 +4,7 @@
 
 #include "standin.h"
 
-#define MAX_REGIONS 256
+#define MAX_REGIONS 4096
 
 static struct ibv_device the_device = { .name = "standin0", .transport_type = IBV_TRANSPORT_IB };
 static struct ibv_device *devices[] = { &the_device, NULL };

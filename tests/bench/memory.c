@@ -1,0 +1,77 @@
+/*
+ * Prints the bytes of heap that something takes, to be run with and without the tracer:
+ *
+ *   bench_memory pd|mr|cq|srq|qp|qp_ex COUNT [DEPTH [SGES]]   per object
+ *   bench_memory cycles COUNT       the growth over that many registrations, after a warm-up
+ */
+#include <malloc.h>
+
+#include "bench.h"
+
+#define WARM_UP_CYCLES 5000
+
+static long heap_in_use(void)
+{
+	struct mallinfo2 heap = mallinfo2();
+
+	return (long)(heap.uordblks + heap.hblkhd);
+}
+
+static void cycle(struct rig *rig, long count)
+{
+	/* Each has another address and key, so that nothing is flat only by being reused. */
+	static uintptr_t address;
+
+	for (long i = 0; i < count; i++)
+		MUST(!ibv_dereg_mr(ibv_reg_mr(rig->pd, (void *)(address += RIG_SIZE), RIG_SIZE,
+					      RIG_ACCESS)));
+}
+
+static void *make(struct rig *rig, const char *kind)
+{
+	struct ibv_srq_init_attr srq = { .attr = { rig->init.cap.max_recv_wr,
+						   rig->init.cap.max_recv_sge, 0 } };
+	struct ibv_qp *qp;
+
+	if (!strcmp(kind, "pd"))
+		return ibv_alloc_pd(rig->context);
+	if (!strcmp(kind, "mr"))
+		return ibv_reg_mr(rig->pd, rig->mr->addr, RIG_SIZE, RIG_ACCESS);
+	if (!strcmp(kind, "cq"))
+		return ibv_create_cq(rig->context, 1, NULL, NULL, 0);
+	if (!strcmp(kind, "srq"))
+		return ibv_create_srq(rig->pd, &srq);
+	if (!strcmp(kind, "qp"))
+		rig->init.comp_mask &= ~IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
+	else
+		MUST(!strcmp(kind, "qp_ex"));
+	rig->qp = qp = ibv_create_qp_ex(rig->context, &rig->init);
+	ibv_qp_to_qp_ex(qp);
+	rig_connect(qp);
+	MUST(rig_write(rig) == IBV_WC_SUCCESS);
+	return qp;
+}
+
+int main(int argc, char **argv)
+{
+	long count = argc > 2 ? strtol(argv[2], NULL, 10) : 0, before;
+	uint32_t depth = argc > 3 ? strtoul(argv[3], NULL, 10) : 1;
+	uint32_t sges = argc > 4 ? strtoul(argv[4], NULL, 10) : 1;
+	struct rig rig = { 0 };
+
+	MUST(count > 0);
+	rig_prepare(&rig, depth);
+	rig.init.cap = (struct ibv_qp_cap){ depth, depth, sges, sges, 0 };
+	if (!strcmp(argv[1], "cycles")) {
+		cycle(&rig, WARM_UP_CYCLES);
+		before = heap_in_use();
+		cycle(&rig, count);
+		count = 1;
+	} else {
+		before = heap_in_use();
+		for (long i = 0; i < count; i++)
+			MUST(make(&rig, argv[1]));
+	}
+	printf("%ld\n", (heap_in_use() - before + count / 2) / count);
+	return 0;
+}

@@ -1,0 +1,21 @@
+# The benchmark's programs. They are optimised whatever the build type, as the baselines must be.
+find_package(Threads REQUIRED)
+pkg_check_modules(LTTNG_UST REQUIRED IMPORTED_TARGET lttng-ust>=2.13)
+
+function(optimise target)
+  target_compile_options(${target} PRIVATE -O2 -foptimize-sibling-calls)
+  target_link_libraries(${target} PRIVATE ${ARGN})
+endfunction()
+
+add_executable(bench_data_path bench/data_path.c bench/workloads.c host/rig.c)
+optimise(bench_data_path standin_verbs Threads::Threads)
+add_executable(bench_memory bench/memory.c host/rig.c)
+optimise(bench_memory standin_verbs)
+add_executable(bench_start_up bench/start_up.c)
+add_executable(bench_empty bench/empty.c)
+
+add_library(empty_preload MODULE bench/empty.c)
+add_library(stopwatch MODULE bench/stopwatch.c)
+optimise(stopwatch ${CMAKE_DL_LIBS})
+add_library(bare_tracepoint MODULE bench/bare_tracepoint.c)
+optimise(bare_tracepoint PkgConfig::LTTNG_UST ${CMAKE_DL_LIBS})
