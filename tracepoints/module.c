@@ -27,6 +27,7 @@ __attribute__((visibility("default"))) struct rt_provider rdmatrace_provider = {
 	.event_size = sizeof(struct rt_event),
 	.emit_control = rt_emit_control,
 	.emit_traffic = rt_emit_traffic,
+	.emit_batch = rt_emit_batch,
 	.before_fork = lttng_ust_before_fork,
 	.after_fork_parent = lttng_ust_after_fork_parent,
 	.after_fork_child = lttng_ust_after_fork_child,

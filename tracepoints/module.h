@@ -6,11 +6,25 @@
 
 #include "tracepoints/event.h"
 
+#define RT_BATCH_LIMIT 32
+
+/* What differs between the items of a batch. Each kind of batch uses some of the columns. */
+struct rt_columns {
+	uint8_t count;
+	uint32_t qp_num[RT_BATCH_LIMIT], opcode[RT_BATCH_LIMIT], send_flags[RT_BATCH_LIMIT];
+	uint32_t num_sge[RT_BATCH_LIMIT], lkey[RT_BATCH_LIMIT], rkey[RT_BATCH_LIMIT];
+	uint32_t byte_len[RT_BATCH_LIMIT];
+	uint64_t wr_id[RT_BATCH_LIMIT], addr[RT_BATCH_LIMIT], length[RT_BATCH_LIMIT];
+	uint64_t remote_addr[RT_BATCH_LIMIT], posted_at[RT_BATCH_LIMIT];
+};
+
 struct rt_provider {
 	const char *version;
 	size_t event_size;
 	void (*emit_control)(const struct rt_event *event);
 	void (*emit_traffic)(const struct rt_event *event);
+	/* The event has the type of the items, and the fields that they share. */
+	void (*emit_batch)(const struct rt_event *event, const struct rt_columns *batch);
 	void (*before_fork)(sigset_t *saved);
 	void (*after_fork_parent)(sigset_t *saved);
 	void (*after_fork_child)(sigset_t *saved);
@@ -21,6 +35,7 @@ struct rt_provider {
 
 void rt_emit_control(const struct rt_event *event);
 void rt_emit_traffic(const struct rt_event *event);
+void rt_emit_batch(const struct rt_event *event, const struct rt_columns *batch);
 void rt_keep_tracepoints_at_exit(void);
 
 /* True if a session daemon that this process would register with seems to be running. */

@@ -63,7 +63,21 @@
 	LTTNG_UST_TRACEPOINT_EVENT_INSTANCE(provider, class, provider, name, ARGS(layout))
 #define RT_LAYOUT(name, ...) CLASS_OF(PROVIDER, class_##name, name, __VA_ARGS__)
 #define RT_EVENT(name, layout) INSTANCE_OF(PROVIDER, class_##layout, name, layout)
+
+#define ITEM_TYPE(name) __typeof__(((struct rt_columns *)0)->name[0])
+#define RT_EACH(name) \
+	lttng_ust_field_sequence(ITEM_TYPE(name), name, batch->name, uint8_t, batch->count)
+#define RT_EACH_HEX(name) \
+	lttng_ust_field_sequence_hex(ITEM_TYPE(name), name, batch->name, uint8_t, batch->count)
+#define BATCH_OF(provider, name, layout, ...)                                           \
+	LTTNG_UST_TRACEPOINT_EVENT(provider, name,                                      \
+				   LTTNG_UST_TP_ARGS(const struct rt_event *, e,        \
+						     const struct rt_ev_##layout *, p,  \
+						     const struct rt_columns *, batch), \
+				   LTTNG_UST_TP_FIELDS(__VA_ARGS__ IDENTITY))
+#define RT_BATCH(name, ...) BATCH_OF(PROVIDER, name##_batch, name, __VA_ARGS__)
 #include "tracepoints/events/all.def"
+#undef RT_BATCH
 #include "tracepoints/fields_undef.h"
 
 #endif

@@ -71,7 +71,7 @@ void rt_trace_only(struct rt_event *event)
 		rt_provider->emit_control(event);
 }
 
-void rt_trace_traffic(struct rt_event *event)
+void rt_trace_traffic(struct rt_event *event, const struct rt_columns *batch)
 {
 	struct rt_provider *provider = RT_ACQUIRE(rt_provider);
 	int saved_errno = errno;
@@ -79,7 +79,10 @@ void rt_trace_traffic(struct rt_event *event)
 	if (!provider || RT_READ(unloaded) || !rt_active())
 		return;
 	identify(event);
-	provider->emit_traffic(event);
+	if (batch)
+		provider->emit_batch(event, batch);
+	else
+		provider->emit_traffic(event);
 	errno = saved_errno;
 }
 

@@ -31,7 +31,7 @@ void rt_note_blind_spot(enum rt_blind_spot spot, const char *call);
 	rt_record(&(struct rt_event){ .type = RT_EV_##name, .name = { __VA_ARGS__ } })
 
 /* Without the lock. */
-void rt_trace_traffic(struct rt_event *event);
+void rt_trace_traffic(struct rt_event *event, const struct rt_columns *batch);
 void rt_attach_lttng(void);
 bool rt_lttng_owns(int fd);
 uint32_t rt_thread_id(void);

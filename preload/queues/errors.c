@@ -1,4 +1,6 @@
 /* Ties a failed completion to the requests that it can belong to. Its opcode is not valid. */
+#include <stdlib.h>
+
 #include "preload/queues/queues.h"
 
 #define CANDIDATES_LISTED 1024
@@ -208,7 +210,11 @@ void rt_count_bad_completion(struct rt_tracked_cq *cq, const struct ibv_wc *wc, 
 			      wc->status)) {
 		if (cq->bad_count == RT_BAD_COMPLETIONS_KEPT)
 			report_all(cq);
-		cq->bad[cq->bad_count++] = bad;
+		cq->bad = cq->bad ?: calloc(RT_BAD_COMPLETIONS_KEPT, sizeof(*cq->bad));
+		if (cq->bad)
+			cq->bad[cq->bad_count++] = bad;
+		else
+			report(cq, &bad);
 	}
 	rt_unlock();
 }

@@ -7,13 +7,11 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "tracepoints/event.h"
+#include "preload/core/tracer.h"
 #include "tracepoints/launcher.h"
 
 #define SPINS_BEFORE_YIELDING 200
 #define PATIENCE_NS RT_NS_PER_SECOND
-
-RT_THREAD_LOCAL char rt_thread_mark;
 
 struct wait {
 	unsigned int spins;
@@ -47,13 +45,13 @@ static void interrupt_other_threads(void)
 	errno = saved_errno;
 }
 
-static RT_COLD enum rt_hold claim(struct rt_guard *guard, uintptr_t self)
+static RT_COLD enum rt_hold claim(struct rt_guard *guard)
 {
 	struct wait wait = { 0 };
 
 	if (!RT_READ(guard->owner)) {
-		RT_WRITE(guard->busy, 1);
-		RT_WRITE(guard->owner, self);
+		RT_WRITE(guard->busy, true);
+		RT_WRITE(guard->owner, rt_this_thread());
 		RT_RELEASE(guard->holder, 0);
 		return RT_HOLD_OWNED;
 	}
@@ -64,9 +62,9 @@ static RT_COLD enum rt_hold claim(struct rt_guard *guard, uintptr_t self)
 	return RT_HOLD_LOCKED;
 }
 
-enum rt_hold rt_guard_lock(struct rt_guard *guard)
+static __attribute__((noinline)) void wait_for_lock(struct rt_guard *guard, uint32_t self)
 {
-	uintptr_t self = (uintptr_t)&rt_thread_mark, holder = 0, last_holder = 0;
+	uint32_t holder = 0, last_holder = 0;
 	struct wait wait = { 0 };
 
 	while (!__atomic_compare_exchange_n(&guard->holder, &holder, self, false, __ATOMIC_ACQUIRE,
@@ -80,5 +78,14 @@ enum rt_hold rt_guard_lock(struct rt_guard *guard)
 		}
 		holder = 0;
 	}
-	return RT_READ(guard->owner) == RT_GUARD_SHARED ? RT_HOLD_LOCKED : claim(guard, self);
+}
+
+enum rt_hold rt_guard_lock(struct rt_guard *guard)
+{
+	uint32_t self = rt_thread_id(), holder = 0;
+
+	if (!__atomic_compare_exchange_n(&guard->holder, &holder, self, false, __ATOMIC_ACQUIRE,
+					 __ATOMIC_RELAXED))
+		wait_for_lock(guard, self);
+	return RT_READ(guard->owner) == RT_GUARD_SHARED ? RT_HOLD_LOCKED : claim(guard);
 }

@@ -10,10 +10,10 @@
 #include "preload/core/shared.h"
 
 struct rt_guard {
-	uintptr_t owner;  /* the only user so far, 0 before the first, or RT_GUARD_SHARED */
-	uintptr_t holder; /* of the spin lock */
-	uint32_t busy;	  /* written only by the owner */
-	bool overtaken;	  /* a holder never let go, so the order is no longer certain */
+	uintptr_t owner; /* the only user so far, 0 before the first, or RT_GUARD_SHARED */
+	uint32_t holder; /* the thread that has the spin lock */
+	bool busy;	 /* written only by the owner */
+	bool overtaken;	 /* a holder never let go, so the order is no longer certain */
 };
 
 #define RT_GUARD_SHARED 1
@@ -23,30 +23,47 @@ enum rt_hold {
 	RT_HOLD_LOCKED,
 };
 
-extern RT_THREAD_LOCAL char rt_thread_mark;
+/* The address of the calling thread's control block. */
+RT_INLINE uintptr_t rt_this_thread(void)
+{
+	uintptr_t self;
+
+#ifdef __x86_64__
+	__asm__("mov %%fs:0, %0" : "=r"(self)); /* GCC has the built-in only from version 11 */
+#else
+	self = (uintptr_t)__builtin_thread_pointer();
+#endif
+	return self;
+}
+
+/* Takes the guard as RT_HOLD_OWNED, if this thread is its only user. */
+RT_INLINE bool rt_guard_try(struct rt_guard *guard)
+{
+	uintptr_t self = rt_this_thread();
+
+	if (RT_UNLIKELY(!RT_HOLDS(guard->owner, self)))
+		return false;
+	RT_WRITE(guard->busy, true);
+	/* The thread that takes the guard away supplies the other half of this barrier. */
+	__atomic_signal_fence(__ATOMIC_SEQ_CST);
+	if (RT_UNLIKELY(!RT_HOLDS(guard->owner, self))) {
+		RT_RELEASE(guard->busy, false);
+		return false;
+	}
+	return true;
+}
 
 enum rt_hold rt_guard_lock(struct rt_guard *guard);
 
 RT_INLINE enum rt_hold rt_guard_enter(struct rt_guard *guard)
 {
-	uintptr_t self = (uintptr_t)&rt_thread_mark;
-
-	if (RT_UNLIKELY(RT_READ(guard->owner) != self))
-		return rt_guard_lock(guard);
-	RT_WRITE(guard->busy, 1);
-	/* The thread that takes the guard away supplies the other half of this barrier. */
-	__atomic_signal_fence(__ATOMIC_SEQ_CST);
-	if (RT_UNLIKELY(RT_READ(guard->owner) != self)) {
-		RT_RELEASE(guard->busy, 0);
-		return rt_guard_lock(guard);
-	}
-	return RT_HOLD_OWNED;
+	return rt_guard_try(guard) ? RT_HOLD_OWNED : rt_guard_lock(guard);
 }
 
 RT_INLINE void rt_guard_leave(struct rt_guard *guard, enum rt_hold hold)
 {
 	if (hold == RT_HOLD_OWNED)
-		RT_RELEASE(guard->busy, 0);
+		RT_RELEASE(guard->busy, false);
 	else
 		RT_RELEASE(guard->holder, 0);
 }

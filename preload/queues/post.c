@@ -1,46 +1,76 @@
-/* The hooks for posting. Requests are recorded first, so that a completion never beats its record.
+/*
+ * The hooks for posting. Requests are recorded first, so that a completion never beats its record.
+ * Each hook has a short path for the usual post: one request with one SGE, like earlier ones, on a
+ * queue that only this thread uses. Anything else takes the long path, which can do it all.
  */
 #include "preload/queues/queues.h"
 
 /* A provider stops at a full queue, so it survives a chain that loops. This must too. */
 #define LONGEST_CHAIN (1U << 21)
 
-RT_INLINE uint32_t record_send(struct rt_tracked_qp *qp, const struct ibv_send_wr *wr,
-			       const struct rt_origin *origin)
+RT_INLINE bool is_simple_send(const struct rt_ring *ring, const struct ibv_send_wr *wr)
 {
-	const uint32_t no_data = 1U << IBV_WR_LOCAL_INV | 1U << IBV_WR_BIND_MW;
-	const uint32_t atomics =
-		1U << IBV_WR_ATOMIC_CMP_AND_SWP | 1U << IBV_WR_ATOMIC_FETCH_AND_ADD;
+	return RT_LIKELY(wr->num_sge == 1) &&
+	       RT_LIKELY(ring->simple_opcodes >> (wr->opcode & 31) & 1) && RT_LIKELY(wr->sg_list);
+}
+
+RT_INLINE void record_simple_send(struct rt_ring *ring, struct rt_slot *slot,
+				  const struct ibv_send_wr *wr)
+{
+	uint32_t length;
+
+	rt_ring_set_send(ring, slot, wr->opcode, wr->send_flags);
+	length = rt_slot_set_sge(slot, wr->sg_list);
+	rt_ring_count_bytes(ring, length);
+	RT_WRITE(slot->wr_id, wr->wr_id);
+	RT_WRITE(slot->remote_addr, wr->wr.rdma.remote_addr);
+	RT_WRITE(slot->rkey, wr->wr.rdma.rkey);
+	rt_ring_commit(ring);
+}
+
+/* Returns the opcode's bit. */
+static uint32_t record_send(struct rt_tracked_qp *qp, const struct ibv_send_wr *wr,
+			    const struct rt_origin *origin)
+{
 	struct rt_ring *ring = &qp->send;
-	struct rt_slot *slot = rt_ring_begin(ring, wr->wr_id, origin);
-	uint32_t opcode =
-		rt_ring_set_send(ring, slot, wr->opcode, wr->send_flags | qp->forced_flags);
+	struct rt_slot *slot = rt_ring_take(ring);
+	uint32_t opcode = rt_opcode_bit(wr->opcode);
+	uint64_t length = rt_ring_set_sges(ring, slot, wr->sg_list,
+					   opcode & RT_NO_DATA_OPCODES ? 0 : wr->num_sge);
 
-	/* Requests that carry no data may leave sg_list unset. */
-	uint64_t length =
-		rt_ring_set_sges(ring, slot, wr->sg_list, opcode & no_data ? 0 : wr->num_sge);
-
-	RT_ADD(ring->bytes, length);
+	RT_WRITE(slot->wr_id, wr->wr_id);
+	rt_slot_set_origin(slot, origin);
+	rt_ring_set_send(ring, slot, wr->opcode, wr->send_flags);
+	rt_ring_count_bytes(ring, length);
 	if (RT_UNLIKELY(qp->datagram)) {
 		RT_WRITE(slot->remote_addr, wr->wr.ud.remote_qpn);
 		RT_WRITE(slot->rkey, wr->wr.ud.remote_qkey);
 		rt_see_datagram(qp, wr->wr.ud.ah, slot, length);
 	} else {
 		RT_WRITE(slot->remote_addr, wr->wr.rdma.remote_addr);
-		RT_WRITE(slot->rkey, opcode & atomics ? wr->wr.atomic.rkey : wr->wr.rdma.rkey);
+		RT_WRITE(slot->rkey,
+			 opcode & RT_ATOMIC_OPCODES ? wr->wr.atomic.rkey : wr->wr.rdma.rkey);
 	}
-	rt_ring_commit(ring, slot);
+	rt_ring_commit(ring);
 	return opcode;
 }
 
-/* These record a chain up to `stop`. */
+/* These record a chain up to `stop`. The first returns the opcodes that may not be quiet. */
 RT_INLINE uint32_t record_sends(struct rt_tracked_qp *qp, const struct ibv_send_wr *wr,
 				const struct ibv_send_wr *stop, const struct rt_origin *origin)
 {
 	uint32_t opcodes = 0;
 
-	for (uint32_t left = LONGEST_CHAIN; wr && wr != stop && left; wr = wr->next, left--)
-		opcodes |= record_send(qp, wr, origin);
+	for (uint32_t left = LONGEST_CHAIN; wr && wr != stop && left; wr = wr->next, left--) {
+		if (is_simple_send(&qp->send, wr)) {
+			struct rt_slot *slot = rt_ring_take(&qp->send);
+
+			rt_slot_set_origin(slot, origin);
+			record_simple_send(&qp->send, slot, wr);
+		} else {
+			opcodes |= record_send(qp, wr, origin);
+		}
+	}
 	return opcodes;
 }
 
@@ -48,14 +78,16 @@ RT_INLINE void record_receives(struct rt_ring *ring, const struct ibv_recv_wr *w
 			       const struct ibv_recv_wr *stop, const struct rt_origin *origin)
 {
 	for (uint32_t left = LONGEST_CHAIN; wr && wr != stop && left; wr = wr->next, left--) {
-		struct rt_slot *slot = rt_ring_begin(ring, wr->wr_id, origin);
+		struct rt_slot *slot = rt_ring_take(ring);
 		uint32_t length = (uint32_t)rt_ring_set_sges(ring, slot, wr->sg_list, wr->num_sge);
 
+		RT_WRITE(slot->wr_id, wr->wr_id);
+		rt_slot_set_origin(slot, origin);
 		if (RT_UNLIKELY(length < RT_READ(ring->smallest)))
 			RT_WRITE(ring->smallest, length);
 		if (RT_UNLIKELY(length > RT_READ(ring->largest)))
 			RT_WRITE(ring->largest, length);
-		rt_ring_commit(ring, slot);
+		rt_ring_commit(ring);
 	}
 }
 
@@ -101,10 +133,58 @@ static RT_COLD void receives_refused(struct rt_post post, const struct ibv_recv_
 	rt_after_refusal(&post, result, accepted);
 }
 
-int rt_post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad)
+/* A short path keeps no mark: the one slot that it wrote says how things were before. */
+static RT_COLD int last_refused(struct rt_post post, bool queued, int result)
+{
+	const struct rt_slot *slot = rt_ring_slot(post.ring, post.ring->posted - 1);
+	struct rt_ring_mark now = rt_ring_mark(post.ring);
+
+	post.origin = rt_slot_origin(slot);
+	post.mark.posted = now.posted - 1;
+	if (post.call == RT_EV_ibv_post_send) {
+		post.mark.signaled = now.signaled - !!(slot->flags & IBV_SEND_SIGNALED);
+		post.mark.bytes = now.bytes - slot->length;
+	}
+	rt_after_refusal(&post, result, queued ? now : post.mark);
+	rt_guard_leave(&post.ring->guard, RT_HOLD_OWNED);
+	return result;
+}
+
+static RT_COLD int send_refused(struct rt_tracked_qp *qp, struct ibv_send_wr **bad, int result)
+{
+	return last_refused(
+		(struct rt_post){ .call = RT_EV_ibv_post_send, .qp = qp, .ring = &qp->send },
+		bad && !*bad, result);
+}
+
+static RT_COLD int receive_refused(struct rt_tracked_qp *qp, struct ibv_recv_wr **bad, int result)
+{
+	return last_refused(
+		(struct rt_post){ .call = RT_EV_ibv_post_recv, .qp = qp, .ring = &qp->recv },
+		bad && !*bad, result);
+}
+
+static RT_COLD int srq_refused(struct rt_tracked_srq *srq, struct ibv_recv_wr **bad, int result)
+{
+	return last_refused(
+		(struct rt_post){ .call = RT_EV_ibv_post_srq_recv, .srq = srq, .ring = &srq->recv },
+		bad && !*bad, result);
+}
+
+/* Room is made after the provider's call, when the short path has no registers left to save. */
+RT_INLINE int finish_simple_post(struct rt_ring *ring)
+{
+	if (!rt_ring_is_ready(ring))
+		rt_ring_make_room(ring);
+	rt_guard_leave(&ring->guard, RT_HOLD_OWNED);
+	return 0;
+}
+
+RT_LONG_PATH int post_sends(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad,
+			    RT_CALLER_PARAMETERS)
 {
 	struct rt_tracked_qp *tracked = rt_tracked_qp(qp);
-	struct rt_origin origin = RT_ORIGIN();
+	struct rt_origin origin = RT_PASSED_ORIGIN();
 	struct rt_ring_mark mark;
 	enum rt_hold hold;
 	uint32_t opcodes;
@@ -129,6 +209,27 @@ int rt_post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr *
 	return result;
 }
 
+int rt_post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad)
+{
+	struct rt_tracked_qp *tracked = rt_try_qp(qp);
+	struct rt_slot *slot;
+	int result;
+
+	if (RT_UNLIKELY(!tracked) || RT_UNLIKELY(!wr) || RT_UNLIKELY(wr->next) ||
+	    !rt_guard_try(&tracked->send.guard))
+		return post_sends(qp, wr, bad, RT_PASS_CALLER());
+	if (!is_simple_send(&tracked->send, wr) || !(slot = rt_ring_try_take(&tracked->send))) {
+		rt_guard_leave(&tracked->send.guard, RT_HOLD_OWNED);
+		return post_sends(qp, wr, bad, RT_PASS_CALLER());
+	}
+	rt_slot_set_caller(slot, RT_CALLER());
+	record_simple_send(&tracked->send, slot, wr);
+	result = tracked->post_send(qp, wr, bad);
+	if (RT_UNLIKELY(result))
+		return send_refused(tracked, bad, result);
+	return finish_simple_post(&tracked->send);
+}
+
 RT_INLINE void after_receives(struct rt_post post, const struct ibv_recv_wr *wr,
 			      struct ibv_recv_wr **bad, int result)
 {
@@ -139,10 +240,35 @@ RT_INLINE void after_receives(struct rt_post post, const struct ibv_recv_wr *wr,
 						 post.origin });
 }
 
-int rt_post_recv(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad)
+/* Returns true, with the guard held, if the short path could record it. */
+RT_INLINE bool record_simple_receive(struct rt_ring *ring, const struct ibv_recv_wr *wr,
+				     struct rt_caller caller)
+{
+	const struct ibv_sge *sge;
+	struct rt_slot *slot;
+
+	if (RT_UNLIKELY(!wr) || RT_UNLIKELY(wr->next) || RT_UNLIKELY(wr->num_sge != 1) ||
+	    !rt_guard_try(&ring->guard))
+		return false;
+	sge = wr->sg_list;
+	if (RT_UNLIKELY(!sge) || RT_UNLIKELY(!ring->simple_opcodes) ||
+	    RT_UNLIKELY(sge->length < ring->smallest) || RT_UNLIKELY(sge->length > ring->largest) ||
+	    !(slot = rt_ring_try_take(ring))) {
+		rt_guard_leave(&ring->guard, RT_HOLD_OWNED);
+		return false;
+	}
+	rt_slot_set_sge(slot, sge);
+	RT_WRITE(slot->wr_id, wr->wr_id);
+	rt_slot_set_caller(slot, caller);
+	rt_ring_commit(ring);
+	return true;
+}
+
+RT_LONG_PATH int post_receives(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad,
+			       RT_CALLER_PARAMETERS)
 {
 	struct rt_tracked_qp *tracked = rt_tracked_qp(qp);
-	struct rt_origin origin = RT_ORIGIN();
+	struct rt_origin origin = RT_PASSED_ORIGIN();
 	struct rt_ring_mark mark = { 0 };
 	enum rt_hold hold;
 	int result;
@@ -160,10 +286,24 @@ int rt_post_recv(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr *
 	return result;
 }
 
-int rt_post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad)
+int rt_post_recv(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad)
+{
+	struct rt_tracked_qp *tracked = rt_try_qp(qp);
+	int result;
+
+	if (RT_UNLIKELY(!tracked) || !record_simple_receive(&tracked->recv, wr, RT_CALLER()))
+		return post_receives(qp, wr, bad, RT_PASS_CALLER());
+	result = tracked->post_recv(qp, wr, bad);
+	if (RT_UNLIKELY(result))
+		return receive_refused(tracked, bad, result);
+	return finish_simple_post(&tracked->recv);
+}
+
+RT_LONG_PATH int post_to_srq(struct ibv_srq *srq, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad,
+			     RT_CALLER_PARAMETERS)
 {
 	struct rt_tracked_srq *tracked = rt_table_find(&rt_srqs, srq, 0);
-	struct rt_origin origin = RT_ORIGIN();
+	struct rt_origin origin = RT_PASSED_ORIGIN();
 	struct rt_ring_mark mark = { 0 };
 	enum rt_hold hold;
 	int result;
@@ -179,6 +319,19 @@ int rt_post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *wr, struct ibv_rec
 		       wr, bad, result);
 	rt_guard_leave(&tracked->recv.guard, hold);
 	return result;
+}
+
+int rt_post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad)
+{
+	struct rt_tracked_srq *tracked = rt_table_try_key(&rt_srqs, srq);
+	int result;
+
+	if (RT_UNLIKELY(!tracked) || !record_simple_receive(&tracked->recv, wr, RT_CALLER()))
+		return post_to_srq(srq, wr, bad, RT_PASS_CALLER());
+	result = tracked->post_srq_recv(srq, wr, bad);
+	if (RT_UNLIKELY(result))
+		return srq_refused(tracked, bad, result);
+	return finish_simple_post(&tracked->recv);
 }
 
 /* Providers post a type 1 window's bind themselves, past the post_send hook. */

@@ -33,29 +33,37 @@ struct rt_bad_completion {
 
 #define RT_BAD_COMPLETIONS_KEPT 8
 
+struct rt_untraced {
+	int count;
+	struct ibv_wc wc[RT_BATCH_LIMIT];
+};
+
 struct rt_tracked_cq {
 	struct rt_entry entry;
-	struct rt_guard guard;
 	int (*poll_cq)(struct ibv_cq *cq, int count, struct ibv_wc *wc);
+	const struct ibv_context *context;
+	struct rt_tracked_qp *only_qp; /* while it serves exactly one */
+
+	struct rt_guard guard;
 	uint64_t completions, empty_polls;
 	uint64_t completions_when_empty;
 	uint32_t bad_count;
-	enum rt_hold hold;	       /* from start_poll to end_poll */
-	struct rt_tracked_qp *only_qp; /* while it serves exactly one */
+	enum rt_hold hold; /* from start_poll to end_poll */
+	bool traced;	   /* at the `full` level */
 
 	int (*start_poll)(struct ibv_cq_ex *cq, struct ibv_poll_cq_attr *attr);
 	int (*next_poll)(struct ibv_cq_ex *cq);
 	void (*end_poll)(struct ibv_cq_ex *cq);
 	uint64_t wc_flags;
 	struct rt_origin polled_at;
-	struct rt_bad_completion bad[RT_BAD_COMPLETIONS_KEPT];
+	struct rt_bad_completion *bad; /* RT_BAD_COMPLETIONS_KEPT, from the first failure */
+	struct rt_untraced *untraced;  /* what this start_poll has found, when traced */
 
 	uint64_t arms, events, events_acked, failed_polls, stray_errors;
 	uint64_t empty_polls_at_arm;
 	bool armed, solicited_only, due_at_arm;
 	bool slept_on;
 	bool anonymous; /* a completion could not be tied to its QP */
-	const struct ibv_context *context;
 	const struct ibv_comp_channel *channel;
 	struct rt_ev_create_cq made;
 	unsigned int qp_count;
@@ -86,19 +94,19 @@ struct rt_tracked_qp {
 	const struct ibv_qp *qp;
 	int (*post_send)(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad);
 	int (*post_recv)(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad);
-	unsigned int forced_flags; /* IBV_SEND_SIGNALED with sq_sig_all */
-	bool datagram, iwarp;
-	bool inexact;	/* some of its requests or completions are not seen */
-	bool was_reset; /* so its CQ may hold completions from before */
 	struct rt_ring send, recv;
-	struct rt_batch *batch;
-	struct rt_map destinations; /* of datagrams; under the send ring's guard */
 
 	/* Written under the guard of the CQ that they arrive on. */
 	uint64_t send_completed, recv_completed, recv_bytes;
-	/* These and the rest are under the tracer's lock. */
-	uint64_t send_failed, recv_failed, flushed;
 
+	struct rt_batch *batch;
+	struct rt_map destinations; /* of datagrams; under the send ring's guard */
+	bool datagram, iwarp;
+	bool inexact;	/* some of its requests or completions are not seen */
+	bool was_reset; /* so its CQ may hold completions from before */
+
+	/* The rest is under the tracer's lock. */
+	uint64_t send_failed, recv_failed, flushed;
 	struct rt_ev_create_qp made;
 	struct rt_watch watch;
 	uint64_t completed_seen, largest_acked, listed_up_to;
@@ -113,13 +121,23 @@ struct rt_tracked_srq {
 };
 
 /* QPs are found by context and number, since that is all that a completion has. */
-extern struct rt_table rt_contexts, rt_cqs, rt_qps, rt_srqs;
+extern __attribute__((visibility("hidden"))) struct rt_table rt_contexts, rt_cqs, rt_qps, rt_srqs;
 
 RT_INLINE struct rt_tracked_qp *rt_tracked_qp(const struct ibv_qp *qp)
 {
 	struct rt_tracked_qp *tracked = rt_table_find(&rt_qps, qp->context, qp->qp_num);
 
 	return tracked && tracked->qp == qp ? tracked : NULL;
+}
+
+/* The same for the hooks' short paths, where a miss only means taking the long one. */
+RT_INLINE struct rt_tracked_qp *rt_try_qp(const struct ibv_qp *qp)
+{
+	struct rt_entry *entry = RT_ACQUIRE(*rt_bucket(&rt_qps, qp->context, qp->qp_num));
+
+	while (entry && RT_UNLIKELY(!RT_HOLDS(((struct rt_tracked_qp *)entry)->qp, qp)))
+		entry = RT_ACQUIRE(entry->next_in_bucket);
+	return (struct rt_tracked_qp *)entry;
 }
 
 /* A wait is reported at intervals that double from 1 s to 60 s, and when a warning is due. */
@@ -187,9 +205,32 @@ struct rt_post {
 	struct rt_origin origin;
 };
 
+/* These may leave sg_list unset, and these have their rkey in another place. */
+#define RT_NO_DATA_OPCODES (1U << IBV_WR_LOCAL_INV | 1U << IBV_WR_BIND_MW)
+#define RT_ATOMIC_OPCODES (1U << IBV_WR_ATOMIC_CMP_AND_SWP | 1U << IBV_WR_ATOMIC_FETCH_AND_ADD)
+
+static inline enum rt_queue rt_queue_kind(const struct rt_post *post)
+{
+	return !post->qp		       ? RT_QUEUE_SRQ
+	       : post->ring == &post->qp->send ? RT_QUEUE_SEND
+					       : RT_QUEUE_RECV;
+}
+
+static inline const void *rt_queue_of(const struct rt_post *post)
+{
+	return post->qp ? post->qp->qp : post->srq->entry.key;
+}
+
 void rt_after_post(const struct rt_post *post);
 /* Whatever the ring holds beyond `accepted` was refused, and is taken back. */
 void rt_after_refusal(const struct rt_post *post, int result, struct rt_ring_mark accepted);
+
+/* traffic.c: the `full` level. Called with the queue's guard held. */
+void rt_trace_requests(const struct rt_post *post, uint64_t first, uint64_t end);
+void rt_trace_completions(const struct rt_tracked_cq *cq, const struct ibv_wc *wc, int count);
+/* An extended CQ gives one completion at a time. They are kept until end_poll flushes them. */
+void rt_trace_later(struct rt_tracked_cq *cq, const struct ibv_wc *wc);
+void rt_trace_untraced(struct rt_tracked_cq *cq);
 
 /* datagrams.c. Called with the send ring's guard held, once the slot has its destination. */
 void rt_see_datagram(struct rt_tracked_qp *qp, const struct ibv_ah *ah, const struct rt_slot *slot,

@@ -1,39 +1,53 @@
 #include "preload/queues/ring.h"
 
 #include <stdlib.h>
+#include <string.h>
+
+#include "preload/core/tracer.h"
 
 /* Room for a few refused requests to be recorded without overwriting an outstanding one. */
 #define SPARE_SLOTS 4
+#define FIRST_CAPACITY 8
+/* Readers skip the slot being written, and need one retired request to see where a run begins. */
+#define RETIRED_KEPT 2
 #define LARGEST_DEPTH (1U << 20)
 #define LARGEST_SGE_COUNT (sizeof(((struct rt_posted *)0)->sges) / sizeof(struct ibv_sge))
 
-bool rt_ring_init(struct rt_ring *ring, uint32_t depth, uint32_t max_sge)
+/* Not zeroed: slots are read only once written, and untouched ones cost nothing. */
+static bool allocate(struct rt_ring *ring)
 {
-	ring->capacity = (depth < LARGEST_DEPTH ? depth : LARGEST_DEPTH) + SPARE_SLOTS;
-	ring->further_sges = max_sge > LARGEST_SGE_COUNT ? LARGEST_SGE_COUNT - 1
-			     : max_sge			 ? max_sge - 1
-							 : 0;
-	/* malloc, not calloc: slots are read only once written, and untouched ones cost nothing. */
-	ring->slots = reallocarray(NULL, ring->capacity, sizeof(*ring->slots));
+	ring->slots = aligned_alloc(RT_CACHE_LINE, ring->capacity * sizeof(*ring->slots));
 	if (ring->further_sges)
 		ring->further = reallocarray(NULL, (size_t)ring->capacity * ring->further_sges,
 					     sizeof(*ring->further));
-	if (!ring->slots || (ring->further_sges && !ring->further)) {
-		rt_ring_free(ring);
-		return false;
-	}
-	ring->end = ring->slots + ring->capacity;
+	if (ring->slots && (!ring->further_sges || ring->further))
+		return true;
+	rt_ring_free(ring);
+	return false;
+}
+
+bool rt_ring_init(struct rt_ring *ring, uint32_t depth, uint32_t max_sge, const uint64_t *completed)
+{
+	ring->full_capacity = (depth < LARGEST_DEPTH ? depth : LARGEST_DEPTH) + SPARE_SLOTS;
+	ring->capacity = completed && ring->full_capacity > FIRST_CAPACITY ? FIRST_CAPACITY
+									   : ring->full_capacity;
+	ring->completed = completed;
+	ring->further_sges = max_sge > LARGEST_SGE_COUNT ? LARGEST_SGE_COUNT - 1
+			     : max_sge			 ? max_sge - 1
+							 : 0;
 	rt_ring_reset(ring);
-	return true;
+	return allocate(ring);
 }
 
 void rt_ring_reset(struct rt_ring *ring)
 {
 	rt_ring_roll_back(ring, (struct rt_ring_mark){ 0 });
-	RT_WRITE(ring->high_water, 0);
+	RT_WRITE(ring->floor, 0);
+	RT_WRITE(ring->largest_retired, 0);
 	RT_WRITE(ring->refused, 0);
 	RT_WRITE(ring->opcodes, 0);
 	RT_WRITE(ring->quiet_opcodes, 0);
+	RT_WRITE(ring->simple_opcodes, 0);
 	RT_WRITE(ring->smallest, UINT32_MAX);
 	RT_WRITE(ring->largest, 0);
 }
@@ -48,9 +62,10 @@ void rt_ring_free(struct rt_ring *ring)
 
 void rt_ring_roll_back(struct rt_ring *ring, struct rt_ring_mark mark)
 {
-	if (RT_READ(ring->posted) > RT_READ(ring->high_water))
-		RT_WRITE(ring->high_water, RT_READ(ring->posted));
-	RT_WRITE(ring->head, ring->slots + mark.posted % ring->capacity);
+	uint64_t oldest = rt_ring_oldest(ring);
+
+	RT_WRITE(ring->floor, oldest < mark.posted ? oldest : mark.posted);
+	ring->head = ring->stop = mark.posted % ring->capacity;
 	RT_WRITE(ring->signaled, mark.signaled);
 	RT_WRITE(ring->bytes, mark.bytes);
 	RT_RELEASE(ring->posted, mark.posted);
@@ -69,7 +84,7 @@ uint64_t rt_ring_set_further(struct rt_ring *ring, struct rt_slot *slot, const s
 	RT_WRITE(slot->length, first->length);
 	RT_WRITE(slot->lkey, first->lkey);
 	/* A count above the queue's limit is refused unread, so the list may not be that long. */
-	if (count > ring->further_sges + 1 || !sges)
+	if (count > ring->further_sges + 1U || !sges)
 		return length;
 	for (size_t i = 1; i < count; i++) {
 		RT_WRITE(ring->further[base + i - 1].addr, sges[i].addr);
@@ -80,14 +95,131 @@ uint64_t rt_ring_set_further(struct rt_ring *ring, struct rt_slot *slot, const s
 	return length;
 }
 
+const struct rt_slot *rt_ring_slot(const struct rt_ring *ring, uint64_t index)
+{
+	uint64_t back = ring->posted - index;
+	uint32_t head = ring->head;
+
+	return &ring->slots[back <= head ? head - back : (index % ring->capacity)];
+}
+
+uint64_t rt_ring_length(const struct rt_ring *ring, const struct rt_slot *slot)
+{
+	size_t base = (size_t)(slot - ring->slots) * ring->further_sges;
+	uint64_t length = slot->length;
+
+	for (int i = 1; i < slot->num_sge && slot->num_sge <= ring->further_sges + 1; i++)
+		length += ring->further[base + i - 1].length;
+	return length;
+}
+
+struct rt_origin rt_slot_origin(const struct rt_slot *slot)
+{
+	struct rt_origin origin = { .caller = slot->caller };
+
+	for (int i = 0; i < RT_SITE_PARENTS && slot->parents[i]; i++)
+		origin.parents[i] = slot->parents[i];
+	return origin;
+}
+
 uint64_t rt_ring_oldest(const struct rt_ring *ring)
 {
-	uint64_t posted = RT_ACQUIRE(ring->posted), high_water = RT_READ(ring->high_water);
-	uint64_t reached =
-		(posted > high_water ? posted : high_water) + 1; /* one is being written */
-	uint64_t oldest = reached > ring->capacity ? reached - ring->capacity : 0;
+	uint64_t reached = RT_ACQUIRE(ring->posted) + 1; /* one is being written */
+	uint64_t floor = RT_READ(ring->floor);
 
-	return oldest < posted ? oldest : posted;
+	return reached > floor + ring->capacity ? reached - ring->capacity : floor;
+}
+
+static void move_requests(struct rt_ring *larger, const struct rt_ring *ring, uint64_t oldest)
+{
+	size_t sges = ring->further_sges;
+
+	for (uint64_t index = oldest; index < ring->posted; index++) {
+		size_t from = index % ring->capacity, to = index % larger->capacity;
+
+		larger->slots[to] = ring->slots[from];
+		if (larger->further)
+			memcpy(larger->further + to * sges, ring->further + from * sges,
+			       sges * sizeof(*ring->further));
+	}
+}
+
+static RT_COLD void grow(struct rt_ring *ring)
+{
+	struct rt_ring larger = { .further_sges = ring->further_sges }, old;
+
+	larger.capacity = ring->capacity * 2 + SPARE_SLOTS < ring->full_capacity
+				  ? ring->capacity * 2
+				  : ring->full_capacity;
+	if (!rt_lock())
+		return;
+	/* Once the guard has been overtaken, another writer may be using the old slots. */
+	if (RT_READ(ring->guard.overtaken)) {
+		ring->full_capacity = ring->capacity;
+	} else if (!allocate(&larger)) {
+		ring->full_capacity = ring->capacity;
+		rt_note_blind_spot(RT_BLIND_OUT_OF_MEMORY, "");
+	} else {
+		old = (struct rt_ring){ .slots = ring->slots, .further = ring->further };
+		RT_WRITE(ring->floor, rt_ring_oldest(ring));
+		move_requests(&larger, ring, ring->floor);
+		ring->slots = larger.slots;
+		ring->further = larger.further;
+		RT_RELEASE(ring->capacity, larger.capacity);
+		ring->head = ring->stop = ring->posted % larger.capacity;
+		if (!RT_ACQUIRE(ring->guard.overtaken))
+			rt_ring_free(&old);
+	}
+	rt_unlock();
+}
+
+/* Whether `count` more requests would overwrite only retired ones. */
+RT_INLINE bool has_room(const struct rt_ring *ring, uint32_t count)
+{
+	uint64_t completed = RT_READ(*ring->completed), reach = ring->posted + count + RETIRED_KEPT;
+	uint32_t last = ring->head + count + RETIRED_KEPT - 1;
+
+	/* More completions than requests: the counts cannot say what has been retired. */
+	if (completed > (ring->sends ? ring->signaled : ring->posted))
+		return false;
+	if (reach <= ring->floor + ring->capacity)
+		return true;
+	if (!ring->sends)
+		return reach - ring->capacity <= completed;
+	last -= last >= ring->capacity ? ring->capacity : 0;
+	return (int32_t)(ring->slots[last].ordinal - (uint32_t)completed) < 0;
+}
+
+static __attribute__((noinline)) void note_largest_retired(struct rt_ring *ring, uint32_t count)
+{
+	uint64_t end = ring->posted + count + 1;
+
+	for (uint64_t index = rt_ring_oldest(ring); index + ring->capacity < end; index++) {
+		uint64_t length = rt_ring_length(ring, rt_ring_slot(ring, index));
+
+		if (length > ring->largest_retired)
+			RT_WRITE(ring->largest_retired, length > UINT32_MAX ? UINT32_MAX : length);
+	}
+}
+
+void rt_ring_make_room(struct rt_ring *ring)
+{
+	uint32_t count;
+
+	if (ring->head >= ring->capacity)
+		ring->head = 0;
+	count = ring->capacity - ring->head;
+	if (ring->capacity < ring->full_capacity) {
+		count = count < ring->capacity / 2 ? count : ring->capacity / 2;
+		if (!has_room(ring, count)) {
+			ring->stop = ring->head + 1; /* if it cannot grow now, it overwrites */
+			grow(ring);
+			return;
+		}
+		if (ring->sends && ring->largest_retired < ring->largest)
+			note_largest_retired(ring, count);
+	}
+	ring->stop = ring->head + count;
 }
 
 static void copy_slot(struct rt_slot *to, const struct rt_slot *from)

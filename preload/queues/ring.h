@@ -1,9 +1,14 @@
-/* The latest requests of one queue. One thread writes, under the guard; any thread may read. */
+/*
+ * The latest requests of one queue. One thread writes, under the guard; any thread may read, under
+ * the tracer's lock. A ring starts small and doubles rather than overwrite an outstanding request,
+ * so that a thousand deep and nearly empty queues do not walk through more memory than caches hold.
+ */
 #ifndef RT_RING_H
 #define RT_RING_H
 
 #include "preload/core/site.h"
 #include "preload/queues/guard.h"
+#include "preload/queues/table.h"
 
 struct rt_slot {
 	uint64_t wr_id, addr, remote_addr, caller;
@@ -16,18 +21,27 @@ struct rt_slot {
 
 _Static_assert(sizeof(struct rt_slot) == 64, "a slot is one cache line");
 
+/* Most posts touch only the first cache line. The writer reads its own fields plainly. */
 struct rt_ring {
-	struct rt_guard guard;
-	struct rt_slot *head, *end, *slots;
+	_Alignas(RT_CACHE_LINE) struct rt_guard guard;
+	struct rt_slot *slots;
+	uint32_t head, stop; /* the slots between these can be written without a look */
 	uint64_t posted, signaled, bytes;
-	uint32_t quiet_opcodes;	    /* a request with any other opcode asks for a snapshot */
-	uint32_t smallest, largest; /* of receives */
+	uint32_t largest;
+	uint16_t simple_opcodes; /* those quiet ones that need nothing but a slot */
+	uint8_t forced_flags;	 /* IBV_SEND_SIGNALED with sq_sig_all */
 
-	uint32_t opcodes, capacity, further_sges;
-	struct ibv_sge *further; /* further_sges for each slot */
-	uint64_t high_water;	 /* posted, before the furthest rollback */
-	uint64_t refused;
+	uint32_t smallest;	  /* of receives */
+	uint32_t largest_retired; /* of the sends that were overwritten while it could grow */
+	uint32_t quiet_opcodes;	  /* a request with any other opcode asks for a snapshot */
+	uint32_t opcodes, capacity, full_capacity;
+	uint16_t further_sges;
+	bool sends;
 	bool refusal_recorded; /* and no post has worked since */
+	const uint64_t *completed;
+	struct ibv_sge *further; /* further_sges for each slot */
+	uint64_t floor;		 /* no earlier request is held */
+	uint64_t refused;
 };
 
 /* A request as it is read back. */
@@ -38,7 +52,9 @@ struct rt_posted {
 	struct ibv_sge sges[32];
 };
 
-bool rt_ring_init(struct rt_ring *ring, uint32_t depth, uint32_t max_sge);
+/* Without a count of the queue's completions, the ring has its full size from the start. */
+bool rt_ring_init(struct rt_ring *ring, uint32_t depth, uint32_t max_sge,
+		  const uint64_t *completed);
 void rt_ring_reset(struct rt_ring *ring);
 void rt_ring_free(struct rt_ring *ring);
 
@@ -58,25 +74,84 @@ void rt_ring_roll_back(struct rt_ring *ring, struct rt_ring_mark mark);
 uint64_t rt_ring_set_further(struct rt_ring *ring, struct rt_slot *slot, const struct ibv_sge *sges,
 			     size_t count);
 
+void rt_ring_make_room(struct rt_ring *ring);
+
+/* For the writer: the slot of a request that the ring holds, and the length of all its SGEs. */
+const struct rt_slot *rt_ring_slot(const struct rt_ring *ring, uint64_t index);
+uint64_t rt_ring_length(const struct rt_ring *ring, const struct rt_slot *slot);
+struct rt_origin rt_slot_origin(const struct rt_slot *slot);
+
 RT_INLINE struct rt_ring_mark rt_ring_mark(const struct rt_ring *ring)
 {
-	return (struct rt_ring_mark){ RT_READ(ring->posted), RT_READ(ring->signaled),
-				      RT_READ(ring->bytes) };
+	return (struct rt_ring_mark){ ring->posted, ring->signaled, ring->bytes };
 }
 
-RT_INLINE struct rt_slot *rt_ring_begin(struct rt_ring *ring, uint64_t wr_id,
-					const struct rt_origin *origin)
+RT_INLINE const struct rt_slot *rt_ring_after(const struct rt_ring *ring,
+					      const struct rt_slot *slot)
 {
-	struct rt_slot *slot = RT_READ(ring->head);
+	return RT_UNLIKELY(slot + 1 == ring->slots + ring->capacity) ? ring->slots : slot + 1;
+}
 
-	RT_WRITE(slot->wr_id, wr_id);
+RT_INLINE bool rt_ring_is_ready(const struct rt_ring *ring)
+{
+	return RT_LIKELY(ring->head < ring->stop);
+}
+
+/* The slot for the next request, which counts once it is committed. NULL unless it is ready. */
+RT_INLINE struct rt_slot *rt_ring_try_take(struct rt_ring *ring)
+{
+	uint32_t head = ring->head;
+	struct rt_slot *slot;
+
+	if (RT_UNLIKELY(head >= ring->stop))
+		return NULL;
+	ring->head = head + 1;
+	slot = ring->slots + head;
+	if (!slot)
+		__builtin_unreachable();
+	return slot;
+}
+
+RT_INLINE struct rt_slot *rt_ring_take(struct rt_ring *ring)
+{
+	struct rt_slot *slot;
+
+	while (RT_UNLIKELY(!(slot = rt_ring_try_take(ring))))
+		rt_ring_make_room(ring);
+	return slot;
+}
+
+RT_INLINE void rt_ring_commit(struct rt_ring *ring)
+{
+	RT_BUMP_LAST(ring->posted);
+}
+
+RT_INLINE void rt_slot_set_caller(struct rt_slot *slot, struct rt_caller caller)
+{
+	RT_WRITE(slot->caller, RT_HANDLE(caller.address));
+	rt_find_parents(caller, slot->parents);
+}
+
+RT_INLINE void rt_slot_set_origin(struct rt_slot *slot, const struct rt_origin *origin)
+{
 	RT_WRITE(slot->caller, origin->caller);
 	RT_WRITE(slot->parents[0], origin->parents[0]);
 	if (RT_UNLIKELY(origin->parents[0])) {
 		RT_WRITE(slot->parents[1], origin->parents[1]);
 		RT_WRITE(slot->parents[2], origin->parents[2]);
 	}
-	return slot;
+}
+
+/* Returns the length. */
+RT_INLINE uint32_t rt_slot_set_sge(struct rt_slot *slot, const struct ibv_sge *sge)
+{
+	uint32_t length = sge->length;
+
+	RT_WRITE(slot->num_sge, 1);
+	RT_WRITE(slot->addr, sge->addr);
+	RT_WRITE(slot->length, length);
+	RT_WRITE(slot->lkey, sge->lkey);
+	return length;
 }
 
 /* Returns the total length. */
@@ -85,29 +160,31 @@ RT_INLINE uint64_t rt_ring_set_sges(struct rt_ring *ring, struct rt_slot *slot,
 {
 	if (RT_UNLIKELY(count != 1 || !sges))
 		return rt_ring_set_further(ring, slot, sges, count < 0 ? 0 : count);
-	RT_WRITE(slot->num_sge, 1);
-	RT_WRITE(slot->addr, sges->addr);
-	RT_WRITE(slot->length, sges->length);
-	RT_WRITE(slot->lkey, sges->lkey);
-	return sges->length;
+	return rt_slot_set_sge(slot, sges);
 }
 
-RT_INLINE void rt_ring_commit(struct rt_ring *ring, struct rt_slot *slot)
+RT_INLINE void rt_ring_set_send(struct rt_ring *ring, struct rt_slot *slot, unsigned int opcode,
+				unsigned int flags)
 {
-	RT_WRITE(ring->head, slot + 1 == ring->end ? ring->slots : slot + 1);
-	RT_RELEASE(ring->posted, RT_READ(ring->posted) + 1);
-}
+	uint64_t signaled = ring->signaled;
 
-/* Returns the opcode's bit. */
-RT_INLINE uint32_t rt_ring_set_send(struct rt_ring *ring, struct rt_slot *slot, unsigned int opcode,
-				    unsigned int flags)
-{
-	uint64_t signaled = RT_READ(ring->signaled);
-
+	flags |= ring->forced_flags;
 	RT_WRITE(slot->opcode, (uint8_t)opcode);
 	RT_WRITE(slot->flags, (uint8_t)flags);
 	RT_WRITE(slot->ordinal, (uint32_t)signaled);
-	RT_WRITE(ring->signaled, signaled + !!(flags & IBV_SEND_SIGNALED));
+	if (RT_LIKELY(flags & IBV_SEND_SIGNALED))
+		RT_WRITE(ring->signaled, signaled + 1);
+}
+
+RT_INLINE void rt_ring_count_bytes(struct rt_ring *ring, uint64_t length)
+{
+	RT_BUMP(ring->bytes, length);
+	if (RT_UNLIKELY(length > ring->largest))
+		RT_WRITE(ring->largest, length > UINT32_MAX ? UINT32_MAX : (uint32_t)length);
+}
+
+RT_INLINE uint32_t rt_opcode_bit(unsigned int opcode)
+{
 	return 1U << (opcode & 31);
 }
 

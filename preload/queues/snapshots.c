@@ -93,6 +93,8 @@ static void update_largest_acked(struct rt_tracked_qp *qp)
 	uint64_t oldest = rt_ring_oldest(&qp->send);
 	struct rt_posted request;
 
+	if (RT_READ(qp->send.largest_retired) > qp->largest_acked)
+		qp->largest_acked = RT_READ(qp->send.largest_retired);
 	for (uint64_t i = retired; i > oldest && retired - i < RECENT_LISTED; i--)
 		if (rt_ring_read(&qp->send, i - 1, &request) && request.length > qp->largest_acked)
 			qp->largest_acked = request.length;

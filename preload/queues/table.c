@@ -5,35 +5,46 @@
 
 #include "preload/core/tracer.h"
 
-#define CACHE_LINE 64
+#define LARGEST_BLOCK 64 /* entries */
 
-void *rt_table_retry(struct rt_table *table, const void *key, uint32_t number)
+static void add_spare(struct rt_table *table, struct rt_entry *entry)
 {
-	struct rt_entry *entry;
-	unsigned int removals;
+	entry->next = NULL;
+	*(table->first_spare ? &table->last_spare->next : &table->first_spare) = entry;
+	table->last_spare = entry;
+}
 
-	do {
-		removals = RT_ACQUIRE(table->removals);
-		entry = rt_table_try(table, key, number);
-	} while (!entry && removals != RT_ACQUIRE(table->removals));
-	return entry;
+/* Entries lie side by side, so that a program with many queues needs few TLB entries for them. */
+static void add_block(struct rt_table *table, size_t size)
+{
+	/* Whole cache lines, so that threads on different queues share none. */
+	size_t stride = (size + RT_CACHE_LINE - 1) / RT_CACHE_LINE * RT_CACHE_LINE;
+	size_t count =
+		table->allocated / 8 < LARGEST_BLOCK ? table->allocated / 8 + 1 : LARGEST_BLOCK;
+	char *block = aligned_alloc(RT_CACHE_LINE, count * stride);
+
+	if (!block)
+		return;
+	memset(block, 0, count * stride);
+	table->allocated += count;
+	for (size_t i = 0; i < count; i++)
+		add_spare(table, (struct rt_entry *)(block + i * stride));
 }
 
 void *rt_table_allocate(struct rt_table *table, size_t size)
 {
-	struct rt_entry *entry = table->first_spare;
-	void *fresh;
+	struct rt_entry *entry;
 
-	if (entry) {
-		table->first_spare = entry->next;
-		memset(entry + 1, 0, size - sizeof(*entry));
-		return entry;
+	if (!table->first_spare)
+		add_block(table, size);
+	entry = table->first_spare;
+	if (!entry) {
+		rt_note_blind_spot(RT_BLIND_OUT_OF_MEMORY, "");
+		return NULL;
 	}
-	/* Whole cache lines, so that threads on different queues share none. */
-	if (!posix_memalign(&fresh, CACHE_LINE, (size + CACHE_LINE - 1) / CACHE_LINE * CACHE_LINE))
-		return memset(fresh, 0, size);
-	rt_note_blind_spot(RT_BLIND_OUT_OF_MEMORY, "");
-	return NULL;
+	table->first_spare = entry->next;
+	memset(entry + 1, 0, size - sizeof(*entry));
+	return entry;
 }
 
 void rt_table_insert(struct rt_table *table, struct rt_entry *entry, const void *key,
@@ -67,7 +78,5 @@ void rt_table_remove(struct rt_table *table, struct rt_entry *entry)
 	*(entry->previous ? &entry->previous->next : &table->all) = entry->next;
 	if (entry->next)
 		entry->next->previous = entry->previous;
-	entry->next = NULL;
-	*(table->first_spare ? &table->last_spare->next : &table->first_spare) = entry;
-	table->last_spare = entry;
+	add_spare(table, entry);
 }

@@ -19,39 +19,61 @@ struct rt_entry {
 	struct rt_entry *next, *previous;
 };
 
+#define RT_CACHE_LINE 64
+#define RT_BUCKET_BITS 13
+
 struct rt_table {
+	struct rt_entry *buckets[1 << RT_BUCKET_BITS]; /* untouched pages cost nothing */
 	struct rt_entry *all, *first_spare, *last_spare;
 	unsigned int removals;
-	struct rt_entry *buckets[8192]; /* untouched pages cost nothing */
+	size_t allocated;
 };
 
 #define RT_EACH_TRACKED(type, item, table) \
 	for (type *item = (type *)(table)->all; (item); (item) = (type *)(item)->entry.next)
 
+/* QP numbers are mostly consecutive, so adding them last keeps a device's QPs apart. */
 RT_INLINE struct rt_entry **rt_bucket(struct rt_table *table, const void *key, uint32_t number)
 {
-	uintptr_t bits = (uintptr_t)key;
+	uint32_t spread = (uint32_t)(uintptr_t)key * 0x9e3779b1U >> (32 - RT_BUCKET_BITS);
 
-	return &table->buckets[((bits >> 6 ^ bits >> 19) + number) %
-			       (sizeof(table->buckets) / sizeof(void *))];
+	return &table->buckets[(spread + number) % (1 << RT_BUCKET_BITS)];
 }
 
-RT_INLINE struct rt_entry *rt_table_try(struct rt_table *table, const void *key, uint32_t number)
+/* Can miss an entry that is there, while another is being removed. */
+RT_INLINE void *rt_table_try(struct rt_table *table, const void *key, uint32_t number)
 {
 	struct rt_entry *entry = RT_ACQUIRE(*rt_bucket(table, key, number));
 
-	while (entry && RT_UNLIKELY(RT_READ(entry->key) != key || RT_READ(entry->number) != number))
+	while (entry && (RT_UNLIKELY(!RT_HOLDS(entry->key, key)) ||
+			 RT_UNLIKELY(!RT_HOLDS(entry->number, number))))
 		entry = RT_ACQUIRE(entry->next_in_bucket);
 	return entry;
 }
 
-void *rt_table_retry(struct rt_table *table, const void *key, uint32_t number);
+/* The same, for a table in which every number is 0. */
+RT_INLINE void *rt_table_try_key(struct rt_table *table, const void *key)
+{
+	struct rt_entry *entry = RT_ACQUIRE(*rt_bucket(table, key, 0));
 
+	while (entry && RT_UNLIKELY(!RT_HOLDS(entry->key, key)))
+		entry = RT_ACQUIRE(entry->next_in_bucket);
+	return entry;
+}
+
+/* It makes no call, so that a hook that ends in the provider's function saves no registers. */
 RT_INLINE void *rt_table_find(struct rt_table *table, const void *key, uint32_t number)
 {
-	struct rt_entry *entry = rt_table_try(table, key, number);
+	void *entry = rt_table_try(table, key, number);
 
-	return RT_UNLIKELY(!entry) ? rt_table_retry(table, key, number) : entry;
+	while (RT_UNLIKELY(!entry)) {
+		unsigned int removals = RT_ACQUIRE(table->removals);
+
+		entry = rt_table_try(table, key, number);
+		if (removals == RT_ACQUIRE(table->removals))
+			break;
+	}
+	return entry;
 }
 
 /* A zeroed entry of `size` bytes that lookups do not find yet, or NULL. */

@@ -24,6 +24,7 @@ static struct rt_tracked_cq *track_cq(struct ibv_cq *cq, const struct rt_ev_crea
 		return NULL;
 	tracked->poll_cq = context->ops.poll_cq;
 	tracked->context = cq->context;
+	tracked->traced = rt_config.level == RT_LEVEL_FULL;
 	tracked->channel = cq->channel;
 	tracked->made = *made;
 	tracked->wc_flags = made->wc_flags;
@@ -62,6 +63,18 @@ static void count_users(struct rt_tracked_qp *qp, int change)
 		count_user(qp->made.recv_cq, qp, change);
 }
 
+/* On iWARP a completed request can still be the guilty one, so that ring keeps all it can. */
+static bool make_rings(struct rt_tracked_qp *qp)
+{
+	const struct rt_ev_create_qp *made = &qp->made;
+
+	qp->send.sends = true;
+	return rt_ring_init(&qp->send, made->max_send_wr, made->max_send_sge,
+			    qp->iwarp ? NULL : &qp->send_completed) &&
+	       rt_ring_init(&qp->recv, made->srq ? 0 : made->max_recv_wr, made->max_recv_sge,
+			    &qp->recv_completed);
+}
+
 static struct rt_tracked_qp *track_qp(struct ibv_qp *qp, const struct rt_ev_create_qp *made)
 {
 	const struct rt_tracked_context *context = rt_context_of(qp->context);
@@ -72,14 +85,12 @@ static struct rt_tracked_qp *track_qp(struct ibv_qp *qp, const struct rt_ev_crea
 		return NULL;
 	tracked->post_send = context->ops.post_send;
 	tracked->post_recv = context->ops.post_recv;
-	tracked->forced_flags = made->sq_sig_all ? IBV_SEND_SIGNALED : 0;
+	tracked->send.forced_flags = made->sq_sig_all ? IBV_SEND_SIGNALED : 0;
 	tracked->datagram = made->qp_type == IBV_QPT_UD;
 	tracked->iwarp = qp->context->device->transport_type == IBV_TRANSPORT_IWARP;
 	tracked->made = *made;
-	if (rt_map_put(&qps_by_pointer, 0, RT_HANDLE(qp), tracked) &&
-	    rt_ring_init(&tracked->send, made->max_send_wr, made->max_send_sge) &&
-	    rt_ring_init(&tracked->recv, made->srq ? 0 : made->max_recv_wr, made->max_recv_sge))
-		tracked->qp = qp;
+	if (rt_map_put(&qps_by_pointer, 0, RT_HANDLE(qp), tracked) && make_rings(tracked))
+		RT_RELEASE(tracked->qp, qp);
 	else
 		rt_note_blind_spot(RT_BLIND_OUT_OF_MEMORY, "");
 	/* Without its rings it stays in the table, unmatched, so that it is not adopted again. */
@@ -104,7 +115,7 @@ void rt_track_srq(struct ibv_srq *srq, const struct ibv_srq_attr *attr)
 	if (!context || !lock_if_tracking())
 		return;
 	tracked = rt_table_allocate(&rt_srqs, sizeof(*tracked));
-	if (tracked && rt_ring_init(&tracked->recv, attr->max_wr, attr->max_sge)) {
+	if (tracked && rt_ring_init(&tracked->recv, attr->max_wr, attr->max_sge, NULL)) {
 		tracked->post_srq_recv = context->ops.post_srq_recv;
 		rt_table_insert(&rt_srqs, &tracked->entry, srq, 0);
 	} else {
@@ -218,6 +229,8 @@ void rt_untrack_cq(struct rt_tracked_cq *cq)
 	if (!cq || !rt_lock())
 		return;
 	rt_table_remove(&rt_cqs, &cq->entry);
+	free(cq->bad);
+	free(cq->untraced);
 	rt_unlock();
 }
 

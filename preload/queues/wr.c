@@ -9,31 +9,37 @@
 /* A hooked QP is in the table until it is destroyed. */
 RT_INLINE struct rt_tracked_qp *tracked_of(const struct ibv_qp_ex *qp)
 {
-	return rt_table_find(&rt_qps, qp->qp_base.context, qp->qp_base.qp_num);
+	struct rt_tracked_qp *tracked;
+
+	do
+		tracked = rt_try_qp(&qp->qp_base);
+	while (RT_UNLIKELY(!tracked));
+	return tracked;
 }
 
 RT_INLINE struct rt_batch *begin_request(struct ibv_qp_ex *qp, unsigned int opcode, uint32_t rkey,
-					 uint64_t remote_addr, struct rt_origin origin)
+					 uint64_t remote_addr, struct rt_caller caller)
 {
 	struct rt_tracked_qp *tracked = tracked_of(qp);
-	struct rt_batch *batch = tracked->batch;
-	struct rt_slot *slot = rt_ring_begin(&tracked->send, qp->wr_id, &origin);
+	struct rt_slot *slot = rt_ring_take(&tracked->send);
 
-	batch->opcodes |= rt_ring_set_send(&tracked->send, slot, opcode,
-					   qp->wr_flags | tracked->forced_flags);
-	batch->slot = slot;
+	RT_WRITE(slot->wr_id, qp->wr_id);
+	rt_slot_set_caller(slot, caller);
+	rt_ring_set_send(&tracked->send, slot, opcode, qp->wr_flags);
 	RT_WRITE(slot->remote_addr, remote_addr);
 	RT_WRITE(slot->rkey, rkey);
 	RT_WRITE(slot->num_sge, 0);
 	RT_WRITE(slot->addr, 0);
 	RT_WRITE(slot->length, 0);
 	RT_WRITE(slot->lkey, 0);
-	rt_ring_commit(&tracked->send, slot);
-	return batch;
+	rt_ring_commit(&tracked->send);
+	tracked->batch->opcodes |= rt_opcode_bit(opcode);
+	tracked->batch->slot = slot;
+	return tracked->batch;
 }
 
 #define BEGIN(opcode, rkey, remote_addr) \
-	(&begin_request(qp, opcode, rkey, remote_addr, RT_ORIGIN())->real)
+	(&begin_request(qp, opcode, rkey, remote_addr, RT_CALLER())->real)
 
 static void wr_send(struct ibv_qp_ex *qp)
 {
@@ -106,7 +112,7 @@ static void wr_flush(struct ibv_qp_ex *qp, uint32_t rkey, uint64_t remote_addr, 
 /* A datagram's destination and its data can be set in either order. */
 RT_INLINE void count_data(struct rt_tracked_qp *qp, struct rt_slot *slot, uint64_t length)
 {
-	RT_ADD(qp->send.bytes, length);
+	rt_ring_count_bytes(&qp->send, length);
 	if (RT_UNLIKELY(qp->datagram) && RT_READ(slot->remote_addr))
 		rt_see_datagram(qp, qp->batch->ah, slot, length);
 }
@@ -161,10 +167,25 @@ RT_INLINE struct rt_batch *set_sges(struct ibv_qp_ex *qp, const struct ibv_sge *
 	return tracked->batch;
 }
 
-static void wr_set_sge(struct ibv_qp_ex *qp, uint32_t lkey, uint64_t address, uint32_t length)
+RT_LONG_PATH void set_any_sge(struct ibv_qp_ex *qp, uint32_t lkey, uint64_t address,
+			      uint32_t length)
 {
 	set_sges(qp, &(struct ibv_sge){ address, length, lkey }, 1)
 		->real.qp.wr_set_sge(qp, lkey, address, length);
+}
+
+static void wr_set_sge(struct ibv_qp_ex *qp, uint32_t lkey, uint64_t address, uint32_t length)
+{
+	struct rt_tracked_qp *tracked = tracked_of(qp);
+	struct rt_batch *batch = tracked->batch;
+
+	if (RT_UNLIKELY(!batch->slot) || RT_UNLIKELY(tracked->datagram)) {
+		set_any_sge(qp, lkey, address, length);
+		return;
+	}
+	rt_slot_set_sge(batch->slot, &(struct ibv_sge){ address, length, lkey });
+	rt_ring_count_bytes(&tracked->send, length);
+	batch->real.qp.wr_set_sge(qp, lkey, address, length);
 }
 
 static void wr_set_sge_list(struct ibv_qp_ex *qp, size_t count, const struct ibv_sge *sges)
@@ -189,23 +210,29 @@ static void wr_set_ud_addr(struct ibv_qp_ex *qp, struct ibv_ah *ah, uint32_t rem
 	tracked->batch->real.qp.wr_set_ud_addr(qp, ah, remote_qpn, remote_qkey);
 }
 
+RT_LONG_PATH int after_batch(struct rt_tracked_qp *qp, int result, RT_CALLER_PARAMETERS)
+{
+	struct rt_post post = { RT_EV_ibv_wr_complete, qp, NULL, &qp->send, qp->batch->mark,
+				RT_PASSED_ORIGIN() };
+
+	if (result)
+		rt_after_refusal(&post, result, post.mark);
+	else
+		rt_after_post(&post);
+	rt_guard_leave(&qp->send.guard, qp->batch->hold);
+	return result;
+}
+
 static int wr_complete(struct ibv_qp_ex *qp)
 {
 	struct rt_tracked_qp *tracked = tracked_of(qp);
-	struct rt_batch *batch = tracked->batch;
-	int result = batch->real.qp.wr_complete(qp);
+	int result = tracked->batch->real.qp.wr_complete(qp);
 
-	if (RT_UNLIKELY(result || batch->opcodes & ~RT_READ(tracked->send.quiet_opcodes))) {
-		struct rt_post post = { RT_EV_ibv_wr_complete, tracked,	    NULL,
-					&tracked->send,	       batch->mark, RT_ORIGIN() };
-
-		if (result)
-			rt_after_refusal(&post, result, batch->mark);
-		else
-			rt_after_post(&post);
-	}
-	rt_guard_leave(&tracked->send.guard, batch->hold);
-	return result;
+	if (RT_UNLIKELY(result) ||
+	    RT_UNLIKELY(tracked->batch->opcodes & ~tracked->send.quiet_opcodes))
+		return after_batch(tracked, result, RT_PASS_CALLER());
+	rt_guard_leave(&tracked->send.guard, tracked->batch->hold);
+	return 0;
 }
 
 static void wr_abort(struct ibv_qp_ex *qp)
@@ -217,27 +244,40 @@ static void wr_abort(struct ibv_qp_ex *qp)
 	rt_guard_leave(&tracked->send.guard, tracked->batch->hold);
 }
 
-#define HOOK(slot)                                      \
-	do {                                            \
-		if (qp->slot && qp->slot != (slot)) {   \
-			batch->real.qp.slot = qp->slot; \
-			qp->slot = slot;                \
-		}                                       \
+#define HOOK(slot)                                                 \
+	do {                                                       \
+		if (RT_UNLIKELY(qp->slot != (slot)) && qp->slot) { \
+			batch->real.qp.slot = qp->slot;            \
+			qp->slot = slot;                           \
+		}                                                  \
 	} while (0)
 
-static void wr_start(struct ibv_qp_ex *qp)
+RT_INLINE void start_batch(struct ibv_qp_ex *qp, struct rt_tracked_qp *tracked, enum rt_hold hold)
 {
-	struct rt_tracked_qp *tracked = tracked_of(qp);
 	struct rt_batch *batch = tracked->batch;
-	enum rt_hold hold = rt_guard_enter(&tracked->send.guard);
 
 	/* mlx5 replaces this one at every move to RESET or RTS, also those made through DEVX. */
 	HOOK(wr_complete);
 	batch->hold = hold;
-	batch->mark = rt_ring_mark(&tracked->send);
-	batch->slot = NULL;
 	batch->opcodes = 0;
+	batch->slot = NULL;
+	batch->mark = rt_ring_mark(&tracked->send);
 	batch->real.qp.wr_start(qp);
+}
+
+RT_LONG_PATH void start_locked(struct ibv_qp_ex *qp, struct rt_tracked_qp *tracked)
+{
+	start_batch(qp, tracked, rt_guard_lock(&tracked->send.guard));
+}
+
+static void wr_start(struct ibv_qp_ex *qp)
+{
+	struct rt_tracked_qp *tracked = tracked_of(qp);
+
+	if (rt_guard_try(&tracked->send.guard))
+		start_batch(qp, tracked, RT_HOLD_OWNED);
+	else
+		start_locked(qp, tracked);
 }
 
 static void hook(struct ibv_qp_ex *qp, struct rt_batch *batch, uint64_t send_ops)

@@ -1,7 +1,7 @@
 /*
  * Times workloads on the stand-in device: bench_data_path BATCHES REQUESTS PAUSE_US WORKLOAD...
- * For each it prints the nanoseconds that a round took in the best batch, and the rounds in a batch.
- * The last line counts everything that was posted and polled.
+ * For each it prints the nanoseconds that a round took in the best batch, and the rounds in a
+ * batch. The last line counts everything that was posted and polled.
  */
 #include <inttypes.h>
 #include <pthread.h>
@@ -72,7 +72,8 @@ static void prepare(struct runner *runner)
 	for (int i = 0; needs == ALL_QPS && i < MANY_QPS; i++)
 		bed->qps[i] = connected_qp(rig);
 	if (needs == A_SHARED_QP)
-		MUST(!pthread_create(&other, NULL, play_once, runner) && !pthread_join(other, NULL));
+		MUST(!pthread_create(&other, NULL, play_once, runner) &&
+		     !pthread_join(other, NULL));
 	/* Every ring goes round once, so that no timed post is the first to touch its page. */
 	play(runner, needs == ALL_QPS ? MANY_QPS * (DEPTH + CHAIN) : DEPTH + CHAIN);
 }
@@ -159,7 +160,7 @@ int main(int argc, char **argv)
 		MUST(workload->name);
 		measure(workload);
 	}
-	printf("made %" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 "\n", total.sends, total.receives,
-	       total.completions, total.empty_polls);
+	printf("made %" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 "\n", total.sends,
+	       total.receives, total.completions, total.empty_polls);
 	return 0;
 }

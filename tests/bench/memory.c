@@ -23,8 +23,8 @@ static void cycle(struct rig *rig, long count)
 	static uintptr_t address;
 
 	for (long i = 0; i < count; i++)
-		MUST(!ibv_dereg_mr(ibv_reg_mr(rig->pd, (void *)(address += RIG_SIZE), RIG_SIZE,
-					      RIG_ACCESS)));
+		MUST(!ibv_dereg_mr(
+			ibv_reg_mr(rig->pd, (void *)(address += RIG_SIZE), RIG_SIZE, RIG_ACCESS)));
 }
 
 static void *make(struct rig *rig, const char *kind)

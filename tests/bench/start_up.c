@@ -40,9 +40,10 @@ int main(int argc, char **argv)
 		for (size_t i = 0; i < libraries; i++)
 			times[i * runs + run] = run_once(argv[2], argv[3 + i]);
 	for (size_t i = 0; i < libraries; i++) {
+		size_t tenth = i * runs + runs / 10;
+
 		qsort(times + i * runs, runs, sizeof(*times), by_value);
-		printf("%.1f%c", (double)times[i * runs + runs / 10] / 1000,
-		       i + 1 < libraries ? ' ' : '\n');
+		printf("%.1f%c", (double)times[tenth] / 1000, i + 1 < libraries ? ' ' : '\n');
 	}
 	free(times);
 	return 0;

@@ -12,13 +12,13 @@ static struct verbs_context real_verbs;
 static struct ibv_qp_ex real_qp;
 static struct ibv_cq_ex real_cq;
 
-#define TIMED_INT(real, name, params, args)   \
-	static int name params                \
-	{                                     \
-		int64_t began = now_ns();     \
-		int result = real.name args;  \
-		spent += now_ns() - began;    \
-		return result;                \
+#define TIMED_INT(real, name, params, args)  \
+	static int name params               \
+	{                                    \
+		int64_t began = now_ns();    \
+		int result = real.name args; \
+		spent += now_ns() - began;   \
+		return result;               \
 	}
 #define TIMED_VOID(real, name, params, args) \
 	static void name params              \

@@ -19,3 +19,6 @@ add_library(stopwatch MODULE bench/stopwatch.c)
 optimise(stopwatch ${CMAKE_DL_LIBS})
 add_library(bare_tracepoint MODULE bench/bare_tracepoint.c)
 optimise(bare_tracepoint PkgConfig::LTTNG_UST ${CMAKE_DL_LIBS})
+
+add_executable(ring_check bench/ring_check.c ${PROJECT_SOURCE_DIR}/preload/queues/ring.c)
+add_test(NAME bench.ring COMMAND ring_check)

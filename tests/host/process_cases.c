@@ -239,5 +239,10 @@ CASE(out_of_memory)
 	MUST(!setrlimit(RLIMIT_AS, &limit));
 	rig->qp = ibv_create_qp_ex(rig->context, &rig->init);
 	rig_connect(rig->qp);
+	/* The tracer's ring grows with the requests that are outstanding. */
+	rig->write.send_flags = 0;
+	for (int i = 0; i < 1 << 19; i++)
+		MUST(!ibv_post_send(rig->qp, &rig->write, &(struct ibv_send_wr *){ NULL }));
+	rig->write.send_flags = IBV_SEND_SIGNALED;
 	MUST(rig_write(rig) == IBV_WC_SUCCESS);
 }
