@@ -1,75 +1,108 @@
 #include "tools/report/report.h"
 
-#include <sys/resource.h>
+#include <string.h>
 
-#include "tools/command.h"
 #include "tools/trace/load.h"
+#include "tools/trace/trace.h"
+#include "tools/view/view.h"
 
-/* Babeltrace opens every stream of a trace at once, and there is one per CPU and channel. */
-static void raise_descriptor_limit(void)
+#define TRACES_LOADED_WHOLE 64
+
+struct request {
+	char *const *folders;
+	int count;
+	const char *html;
+	bool json, with_info;
+};
+
+/* The matrix of links counts every QP, unless that would take too much memory. */
+static bool prepare_for_html(const struct request *request, struct rt_job *job)
 {
-	struct rlimit limit;
+	rt_lines repeated_gaps = { 0 };
+	g_autoptr(GPtrArray) traces =
+		rt_find_traces(request->folders, request->count, &repeated_gaps);
 
-	if (!getrlimit(RLIMIT_NOFILE, &limit)) {
-		limit.rlim_cur = limit.rlim_max;
-		setrlimit(RLIMIT_NOFILE, &limit);
-	}
+	rt_free_lines(&repeated_gaps);
+	job->whole = traces && traces->len <= TRACES_LOADED_WHOLE;
+	return traces;
+}
+
+static int report(const struct request *request, struct rt_job *job)
+{
+	rt_raise_descriptor_limit();
+	if ((request->html && !prepare_for_html(request, job)) ||
+	    !rt_load_job(request->folders, request->count, job))
+		return RT_EXIT_TROUBLE;
+	rt_judge(job);
+	if (!request->html)
+		(request->json ? rt_print_json : rt_print_text)(job, request->with_info);
+	else if (!rt_write_html(job, request->folders, request->count, request->html,
+				request->with_info))
+		return RT_EXIT_TROUBLE;
+	else if (strcmp(request->html, "-") != 0)
+		rt_message("%s. Wrote %s", rt_headline(job, request->with_info).text,
+			   request->html);
+	return job->findings.count && job->findings.item[0]->finding.severity == RT_ERROR
+		       ? RT_EXIT_FOUND
+		       : 0;
 }
 
 static int run(int argc, char **argv)
 {
 	static const struct option options[] = {
 		{ "json", no_argument, NULL, 'j' },
+		{ "html", required_argument, NULL, 'H' },
 		{ "all", no_argument, NULL, 'a' },
-		{ "binaries", required_argument, NULL, 'b' },
-		{ "job", required_argument, NULL, 'J' },
+		{ "binaries", required_argument, NULL, RT_OPTION_BINARIES },
+		{ "job", required_argument, NULL, RT_OPTION_JOB },
 		{ 0 },
 	};
-	bool json = false, with_info = false;
-	int option, status = RT_EXIT_TROUBLE;
+	struct rt_selection selection = RT_EVERYTHING;
+	struct request request = { 0 };
 	struct rt_job job = { 0 };
+	int option, status;
 
 	while ((option = rt_next_option(argc, argv, "", options)) != -1) {
-		json |= option == 'j';
-		with_info |= option == 'a';
-		if (option == 'J')
-			job.only_job = optarg;
-		if (option == 'b' && !g_file_test(optarg, G_FILE_TEST_IS_DIR))
-			rt_usage_error("--binaries: %s is not a folder", optarg);
-		if (option == 'b')
-			rt_look_for_binaries_in(optarg);
+		request.json |= option == 'j';
+		request.with_info |= option == 'a';
+		if (option == 'H')
+			request.html = optarg;
+		rt_take_selection_option(&selection, option);
 	}
+	if (request.html && request.json)
+		rt_usage_error("choose either --json or --html");
+	if (request.html && g_file_test(request.html, G_FILE_TEST_IS_DIR))
+		rt_usage_error("--html needs the name of a file to write, and %s is a folder",
+			       request.html);
 	if (optind == argc)
 		rt_usage_error("report needs the folder of a trace");
-
-	raise_descriptor_limit();
-	if (rt_load_job(argv + optind, argc - optind, &job)) {
-		rt_judge(&job);
-		(json ? rt_print_json : rt_print_text)(&job, with_info);
-		status = job.findings.count && job.findings.item[0]->finding.severity == RT_ERROR
-				 ? RT_EXIT_FOUND
-				 : 0;
-	}
+	request.folders = argv + optind;
+	request.count = argc - optind;
+	job.only_job = selection.job_id;
+	status = report(&request, &job);
 	rt_job_release(&job);
 	return status;
 }
 
+// clang-format off
 const struct rt_command rt_report_command = {
 	.name = "report",
 	.purpose = "join a job's traces and name the root causes",
-	.help = "usage: rdmatrace report [--json] [--all] [--job ID] [--binaries DIR] DIR...\n"
+	.help = "usage: rdmatrace report [--json | --html FILE] [OPTION...] DIR...\n"
 		"\n"
 		"Reads every trace below the folders, joins the two ends of each connection, and\n"
 		"prints the findings, root cause first.\n"
 		"\n"
-		"  --json          print one JSON object\n"
-		"  --all           include routine findings, such as probes and teardown flushes\n"
-		"  --job ID        only the processes with this launcher's job id, as "
-		"SLURM_JOB_ID\n"
-		"  --binaries DIR  also look here for the traced programs, to give file:line\n"
+		"  --json           print one JSON object\n"
+		"  --html FILE      write one page with diagrams, which works offline; - is\n"
+		"                   standard output\n"
+		"  --all            include routine findings, such as probes and teardown flushes\n"
+		RT_JOB_HELP
 		"\n"
 		"Exits 0 with no error finding, 1 with one, and 2 if it cannot analyse.\n"
 		"\n"
-		"example: rdmatrace report client-trace server-trace\n",
+		"examples:\n"
+		"  rdmatrace report client-trace server-trace\n"
+		"  rdmatrace report --html report.html trace\n",
 	.run = run,
 };

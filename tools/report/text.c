@@ -23,7 +23,7 @@ void rt_print_finding(const struct rt_finding *finding)
 	free(text);
 }
 
-static struct rt_text describe_job(const struct rt_job *job)
+struct rt_text rt_describe_job(const struct rt_job *job)
 {
 	g_autoptr(GHashTable) hosts = g_hash_table_new(g_str_hash, g_str_equal);
 	int64_t longest = 0;
@@ -40,27 +40,28 @@ static struct rt_text describe_job(const struct rt_job *job)
 			 rt_seconds(longest).text);
 }
 
-static void print_headline(const struct rt_job *job, bool with_info)
+struct rt_text rt_headline(const struct rt_job *job, bool with_info)
 {
+	struct rt_text line = rt_describe_job(job);
 	size_t count[RT_ERROR + 1] = { 0 };
 
 	for (size_t i = 0; i < job->findings.count; i++)
 		count[job->findings.item[i]->finding.severity]++;
-	printf("%s: %s", describe_job(job).text,
-	       count[RT_ERROR] ? rt_counted(count[RT_ERROR], "root cause").text : "no errors");
+	rt_extend(&line, ": %s",
+		  count[RT_ERROR] ? rt_counted(count[RT_ERROR], "root cause").text : "no errors");
 	if (job->consequences)
-		printf(", %s", rt_counted(job->consequences, "consequence").text);
+		rt_extend(&line, ", %s", rt_counted(job->consequences, "consequence").text);
 	if (count[RT_WARNING])
-		printf(", %s", rt_counted(count[RT_WARNING], "warning").text);
+		rt_extend(&line, ", %s", rt_counted(count[RT_WARNING], "warning").text);
 	if (count[RT_INFO] && !with_info)
-		printf(" (%s hidden; see --all)",
-		       rt_counted(count[RT_INFO], "routine finding").text);
-	putchar('\n');
+		rt_extend(&line, " (%s hidden; see --all)",
+			  rt_counted(count[RT_INFO], "routine finding").text);
+	return line;
 }
 
 void rt_print_text(const struct rt_job *job, bool with_info)
 {
-	print_headline(job, with_info);
+	puts(rt_headline(job, with_info).text);
 	for (size_t i = 0; i < job->findings.count; i++) {
 		const struct rt_failure *failure = job->findings.item[i];
 
