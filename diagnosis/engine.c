@@ -52,7 +52,8 @@ bool rt_is_failure(const struct rt_event *event)
 {
 	if (event->error)
 		return !is_routine(event);
-	return event->type == RT_EV_completion_error ||
+	return event->type == RT_EV_completion_error || rt_will_crash(event) ||
+	       (event->type == RT_EV_ibv_get_device_list && !event->device_list.num_devices) ||
 	       (event->type == RT_EV_rdma_get_cm_event && is_error_cm_event(&event->cm_event)) ||
 	       (event->type == RT_EV_ibv_get_async_event &&
 		is_error_event(event->async_event.event_type));
@@ -159,8 +160,7 @@ void rt_engine_feed(struct rt_engine *engine, const struct rt_event *event)
 		return;
 	rt_excuse_by(engine, event);
 	examine(engine, event);
-	if (event->type == RT_EV_qp_snapshot)
-		rt_examine_snapshot(engine, event);
+	rt_examine_silence(engine, event);
 	rt_clear_listed(&engine->process);
 }
 

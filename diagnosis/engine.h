@@ -14,6 +14,7 @@ enum rt_excuse {
 	RT_EXCUSE_NONE,
 	RT_EXCUSE_RETRY,	    /* the same thing is tried again, and works */
 	RT_EXCUSE_CARRIED_ON,	    /* the program goes on to other work, or exits with 0 */
+	RT_EXCUSE_FALLBACK,	    /* it finds another device or address, or does without RDMA */
 	RT_EXCUSE_CONNECTED,	    /* it connects to the same port after all */
 	RT_EXCUSE_OTHER_CONNECTION, /* another connection with that host carries the job */
 	RT_EXCUSE_POSTED,	    /* the queue accepts a later request */
@@ -23,7 +24,7 @@ enum rt_excuse {
 struct rt_failure {
 	struct rt_engine *engine;
 	struct rt_event event; /* what failed; for nested calls, the innermost */
-	uint64_t qp, id;       /* serials, or 0 */
+	uint64_t qp, id, cq;   /* serials, or 0 */
 	struct rt_address peer;
 	rt_requests requests; /* the guilty one is among these */
 	struct rt_finding finding;
@@ -32,9 +33,12 @@ struct rt_failure {
 	const struct rt_engine *region_engine;
 
 	enum rt_excuse excuse;
-	bool held;	/* healthy programs do this too, so wait for an excuse before alarming */
-	bool secondary; /* any other failure on its connection explains it */
-	bool narrowed;	/* its request was singled out after it was first reported */
+	bool held;	  /* healthy programs do this too, so wait for an excuse before alarming */
+	int64_t patience; /* for how long to wait so, live */
+	uint64_t waited_ms;   /* the length of a stall */
+	int64_t abandoned_at; /* when the program stopped waiting, or 0 */
+	bool secondary;	      /* any other failure on its connection explains it */
+	bool narrowed;	      /* its request was singled out after it was first reported */
 	struct rt_failure *root;
 	unsigned int count;
 	bool told; /* for whoever prints it */
@@ -47,6 +51,8 @@ struct rt_engine {
 	size_t failure_count;
 	RT_LIST(struct rt_failure *) unexcused; /* the latest that could still be excused */
 	RT_LIST(struct rt_failure *) inner;	/* one per thread, until its outer call returns */
+
+	uint64_t scanned_from; /* the site of the last call that worked and may be part of a scan */
 
 	/* Optional. The first is called for each new or changed failure. */
 	void (*on_failure)(struct rt_failure *failure);

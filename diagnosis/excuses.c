@@ -4,10 +4,18 @@
 #include "diagnosis/address.h"
 #include "diagnosis/words.h"
 
+/* A program that lives this long after a failure did not die of it. */
+#define SURVIVED_NS (5 * RT_NS_PER_SECOND)
+#define MOVED_ON_NS (3 * RT_NS_PER_SECOND)
+
 void rt_hold_for(struct rt_failure *failure, enum rt_excuse excuse)
 {
 	failure->excuse = excuse;
 	failure->held = true;
+	/* These two are settled by what the program does next, however long that takes. */
+	failure->patience = excuse == RT_EXCUSE_FALLBACK || excuse == RT_EXCUSE_CARRIED_ON
+				    ? SURVIVED_NS + 2 * RT_NS_PER_SECOND
+				    : RT_NS_PER_SECOND;
 }
 
 /* A held failure was routine after all. Any other was a real mistake that the job survived. */
@@ -70,13 +78,17 @@ static bool is_new_work(const struct rt_event *event)
 {
 	enum rt_layout layout = rt_event_layout(event->type);
 
-	if (event->type == RT_EV_process_exit)
-		return !event->process_exit.status;
 	if (event->type == RT_EV_qp_snapshot)
 		return event->qp_snapshot.reason == RT_SNAPSHOT_FIRST_POST;
 	return layout == RT_LAYOUT_reg_mr || layout == RT_LAYOUT_create_qp ||
 	       layout == RT_LAYOUT_create_cq || layout == RT_LAYOUT_listen ||
 	       event->type == RT_EV_rdma_connect || event->type == RT_EV_rdma_accept;
+}
+
+static bool survived(const struct rt_failure *failure, const struct rt_event *event)
+{
+	return event->type == RT_EV_process_exit ? !event->process_exit.status
+						 : event->time - failure->event.time >= SURVIVED_NS;
 }
 
 static bool is_established(const struct rt_event *event)
@@ -99,17 +111,55 @@ static bool connects_after_all(const struct rt_failure *failure, const struct rt
 static bool queue_moved_on(const struct rt_failure *failure, const struct rt_event *event)
 {
 	const struct rt_ev_qp_snapshot *now = &event->qp_snapshot;
+	const struct rt_ev_post *refused = &failure->event.post;
+	bool receives = failure->event.type == RT_EV_ibv_post_recv;
 
 	if (event->subject != failure->event.subject)
 		return false;
-	if (failure->excuse == RT_EXCUSE_PROGRESS)
-		return event->type == RT_EV_qp_snapshot &&
-		       now->send_completed > failure->event.qp_snapshot.send_completed;
 	if (event->type == RT_EV_srq_snapshot)
-		return event->srq_snapshot.recv_posted > failure->event.post.accepted;
+		return event->srq_snapshot.recv_posted > refused->accepted;
 	return event->type == RT_EV_qp_snapshot &&
-	       (failure->event.type == RT_EV_ibv_post_recv ? now->recv_posted : now->send_posted) >
-		       failure->event.post.accepted;
+	       (receives ? now->recv_posted : now->send_posted) > refused->accepted;
+}
+
+/* Posting receives until one is refused is a way to fill the queue. */
+static bool filled_on_purpose(const struct rt_failure *failure, const struct rt_event *event)
+{
+	return failure->finding.id == RT_CAUSE_QUEUE_FULL && failure->requests.count &&
+	       failure->requests.item->wr.queue != RT_QUEUE_SEND &&
+	       event->type == RT_EV_qp_snapshot &&
+	       (event->qp_snapshot.reason == RT_SNAPSHOT_FIRST_POST ||
+		event->qp_snapshot.recv_completed >
+			failure->event.post.accepted - failure->event.post.outstanding ||
+		(!failure->qp && event->qp_snapshot.recv_completed));
+}
+
+static bool gives_up(const struct rt_failure *failure, const struct rt_event *event)
+{
+	if (event->type != failure->event.type)
+		return false;
+	if (event->type == RT_EV_process_stall)
+		return event->process_stall.reason == RT_SNAPSHOT_ABANDONED;
+	return event->type == RT_EV_qp_snapshot && event->subject == failure->event.subject &&
+	       event->qp_snapshot.reason == RT_SNAPSHOT_ABANDONED;
+}
+
+static bool wait_ended(const struct rt_failure *failure, const struct rt_event *event)
+{
+	const struct rt_event *stall = &failure->event;
+
+	if (failure->abandoned_at && event->type == RT_EV_heartbeat &&
+	    event->time - failure->abandoned_at >= MOVED_ON_NS)
+		return true;
+	if (stall->type == RT_EV_blocked)
+		return !RT_FIND(failure->engine->process.waits, wait,
+				wait->tid == stall->blocked.thread);
+	if (stall->type == RT_EV_process_stall)
+		return (event->type == RT_EV_process_stall &&
+			event->process_stall.reason == RT_SNAPSHOT_RESUMED) ||
+		       (event->type == RT_EV_process_exit && !event->process_exit.status);
+	return event->type == RT_EV_qp_snapshot && event->subject == stall->subject &&
+	       event->qp_snapshot.send_completed > stall->qp_snapshot.send_completed;
 }
 
 static const char *excuse_in(const struct rt_failure *failure, const struct rt_event *event)
@@ -118,8 +168,13 @@ static const char *excuse_in(const struct rt_failure *failure, const struct rt_e
 	case RT_EXCUSE_RETRY:
 		return is_retry(&failure->event, event) ? "a later try worked" : NULL;
 	case RT_EXCUSE_CARRIED_ON:
-		return is_new_work(event) || is_retry(&failure->event, event)
+		return is_new_work(event) || is_retry(&failure->event, event) ||
+				       survived(failure, event)
 			       ? "the program went on without it"
+			       : NULL;
+	case RT_EXCUSE_FALLBACK:
+		return is_new_work(event) || is_retry(&failure->event, event)
+			       ? "the program found another way"
 			       : NULL;
 	case RT_EXCUSE_CONNECTED:
 		return is_established(event) && connects_after_all(failure, &event->cm_event)
@@ -131,24 +186,43 @@ static const char *excuse_in(const struct rt_failure *failure, const struct rt_e
 			       ? "another connection with that host was made"
 			       : NULL;
 	case RT_EXCUSE_POSTED:
-		return queue_moved_on(failure, event) ? "the queue took later requests" : NULL;
+		return queue_moved_on(failure, event) || filled_on_purpose(failure, event)
+			       ? "the queue went on working"
+			       : NULL;
 	case RT_EXCUSE_PROGRESS:
-		return queue_moved_on(failure, event) ? "the request completed later" : NULL;
+		return wait_ended(failure, event) ? "the wait ended" : NULL;
 	default:
 		return NULL;
 	}
+}
+
+/* Programs try every device, port or local address to find those that they can use. */
+static bool can_scan(const struct rt_event *event)
+{
+	return event->type == RT_EV_rdma_bind_addr || event->type == RT_EV_ibv_query_port ||
+	       event->type == RT_EV_ibv_open_device;
 }
 
 void rt_excuse_by(struct rt_engine *engine, const struct rt_event *event)
 {
 	size_t kept = 0;
 
-	if (event->error)
+	if (rt_is_failure(event) || event->error)
 		return;
+	if (can_scan(event))
+		engine->scanned_from = event->site.caller;
 	for (size_t i = 0; i < engine->unexcused.count; i++) {
 		struct rt_failure *failure = engine->unexcused.item[i];
 		const char *why = excuse_in(failure, event);
 
+		if (gives_up(failure, event))
+			failure->abandoned_at = event->time;
+		/* Without RDMA the job can still be right, but whoever traces it will want to know.
+		 */
+		if (!why && failure->excuse == RT_EXCUSE_FALLBACK && survived(failure, event)) {
+			why = "the program went on without it";
+			failure->held = false;
+		}
 		if (why)
 			excuse(failure, why);
 		else
@@ -207,7 +281,10 @@ void rt_excuse_by_history(struct rt_failure *failure)
 
 	if (!failure->held)
 		return;
-	if (ends_a_search(process, &failure->event))
+	if (failure->excuse == RT_EXCUSE_FALLBACK && can_scan(&failure->event) &&
+	    failure->event.site.caller == failure->engine->scanned_from)
+		excuse(failure, "the program tries each in turn, and another worked");
+	else if (failure->event.error != EFAULT && ends_a_search(process, &failure->event))
 		excuse(failure, "the program is searching for the largest size that works");
 	else if (failure->excuse == RT_EXCUSE_OTHER_CONNECTION &&
 		 accepted_from(process, &failure->peer))

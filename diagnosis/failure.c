@@ -27,11 +27,26 @@ static void find_objects(struct rt_failure *failure, const struct rt_qp *qp)
 		failure->peer = event->address.dst;
 }
 
+/* With a flush, the requests behind it can be listed too. They are not what it belongs to. */
+static void keep_requests(struct rt_failure *failure)
+{
+	const struct rt_ev_completion_error *wc = &failure->event.completion_error;
+	bool flush =
+		failure->event.type == RT_EV_completion_error && wc->status == IBV_WC_WR_FLUSH_ERR;
+
+	RT_EACH_ITEM(request, failure->engine->process.listed) {
+		if (flush && request->wr.wr_id != wc->wr_id)
+			continue;
+		if (!RT_APPEND(failure->requests, *request) ||
+		    (flush && request->wr.send_flags & IBV_SEND_SIGNALED))
+			break;
+	}
+}
+
 struct rt_failure *rt_failure_new(struct rt_engine *engine, const struct rt_event *event,
 				  const struct rt_qp *qp)
 {
 	struct rt_failure *failure = malloc(sizeof(*failure));
-	const rt_requests *listed = &engine->process.listed;
 
 	if (!failure) {
 		engine->process.blind_spots |= 1U << RT_BLIND_OUT_OF_MEMORY;
@@ -41,9 +56,7 @@ struct rt_failure *rt_failure_new(struct rt_engine *engine, const struct rt_even
 		.engine = engine, .event = *event, .finding.severity = RT_ERROR, .count = 1
 	};
 	find_objects(failure, qp);
-	for (size_t i = 0; i < listed->count; i++)
-		if (!RT_APPEND(failure->requests, listed->item[i]))
-			break;
+	keep_requests(failure);
 	rt_locate(failure, "called", &event->site);
 	return failure;
 }
@@ -95,8 +108,8 @@ static void link_consequences(struct rt_failure *failure)
 		struct rt_failure *earlier = engine->unexcused.item[i];
 
 		/* The wait ended in this error. */
-		if (earlier->qp == failure->qp &&
-		    earlier->finding.id == RT_CAUSE_HANG_NO_PROGRESS &&
+		if (earlier->qp == failure->qp && earlier->excuse == RT_EXCUSE_PROGRESS &&
+		    (earlier->secondary || earlier->finding.id == failure->finding.id) &&
 		    failure->event.type == RT_EV_completion_error)
 			earlier->root = failure;
 	}

@@ -66,6 +66,34 @@ static void describe_snapshot(struct rt_failure *failure)
 		rt_locate(failure, "created", &qp->object.created.site);
 }
 
+static struct rt_text describe_other(const struct rt_event *event)
+{
+	switch (event->type) {
+	case RT_EV_ibv_get_async_event:
+		return rt_format(
+			"the device raised %s",
+			rt_named(rt_async_event_names, event->async_event.event_type).text);
+	case RT_EV_ibv_get_device_list:
+		return rt_format("ibv_get_device_list found no device");
+	case RT_EV_blocked:
+		return rt_format("%s has been blocked for %u s", event->blocked.call.text,
+				 event->blocked.seconds);
+	case RT_EV_process_stall:
+		return rt_format(
+			"the process has made no progress for %s",
+			rt_seconds((int64_t)(event->process_stall.waited_ms * RT_NS_PER_MS)).text);
+	case RT_EV_process_exit:
+		return rt_format("the process exited with status %d", event->process_exit.status);
+	case RT_EV_cq_snapshot:
+		return rt_format("completions never arrived");
+	case RT_EV_datagram:
+		return rt_format("a datagram of %s was dropped",
+				 rt_counted(event->datagram.length, "byte").text);
+	default:
+		return rt_format("%s is about to crash", rt_call_name(event->type).text);
+	}
+}
+
 void rt_describe_symptom(struct rt_failure *failure)
 {
 	const struct rt_event *event = &failure->event;
@@ -83,7 +111,6 @@ void rt_describe_symptom(struct rt_failure *failure)
 		describe_cm_event(failure);
 	else if (event->type == RT_EV_qp_snapshot)
 		describe_snapshot(failure);
-	else if (event->type == RT_EV_ibv_get_async_event)
-		rt_set_text(summary, "the device raised %s",
-			    rt_named(rt_async_event_names, event->async_event.event_type).text);
+	else
+		rt_set_text(summary, "%s", describe_other(event).text);
 }

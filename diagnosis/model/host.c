@@ -107,6 +107,7 @@ bool rt_fold_host(struct rt_host *host, const struct rt_event *event)
 	case RT_EV_inherited:
 		host->inherited = event->inherited;
 		host->inherited_site = event->site;
+		host->inherited_seq = event->seq;
 		return true;
 	default:
 		return true;

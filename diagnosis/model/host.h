@@ -36,6 +36,7 @@ struct rt_host {
 	char *counters;
 	struct rt_ev_inherited inherited;
 	struct rt_site inherited_site;
+	uint64_t inherited_seq;
 };
 
 /* Returns false when out of memory. */

@@ -60,6 +60,7 @@ struct rt_cq {
 	struct rt_object object;
 	struct rt_ev_create_cq made;
 	struct rt_ev_cq_snapshot snapshot;
+	int64_t snapshot_time;
 	uint64_t channel;
 };
 

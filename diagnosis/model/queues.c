@@ -166,8 +166,10 @@ void rt_fold_queues(struct rt_process *process, const struct rt_event *event)
 		break;
 	case RT_EV_cq_snapshot:
 		cq = rt_find(process, RT_KIND_CQ, event->cq_snapshot.cq);
-		if (cq)
+		if (cq) {
 			cq->snapshot = event->cq_snapshot;
+			cq->snapshot_time = event->time;
+		}
 		break;
 	case RT_EV_completion_error:
 		rt_mark_broken(rt_find(process, RT_KIND_QP, event->completion_error.qp), event);

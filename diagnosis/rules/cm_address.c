@@ -3,66 +3,20 @@
 
 #include "diagnosis/rules/rules.h"
 
-struct usable {
-	const struct rt_ev_port *port;
-	struct rt_name address, netdev;
-};
-
-#define USABLE_SHOWN 4
-
-static size_t add_usable(struct usable *found, size_t count, struct usable next)
+static void offer_addresses(struct rt_failure *failure, const struct rt_name *like,
+			    const char *before, const char *after)
 {
-	for (size_t i = 0; i < count; i++)
-		if (rt_address_equal(&found[i].address, &next.address))
-			return count;
-	if (count == USABLE_SHOWN || rt_address_is_link_local(&next.address) ||
-	    rt_address_is_loopback(&next.address))
-		return count;
-	found[count] = next;
-	return count + 1;
-}
+	struct rt_usable usable =
+		rt_usable_addresses(&failure->engine->process.host, NULL, rt_address_is_ipv4(like));
+	struct rt_finding *finding = &failure->finding;
 
-/* A RoCE GID is an IP address. iWARP and InfiniBand use those of the port's interface. */
-static size_t usable_on_port(const struct rt_host *host, const struct rt_ev_port *port, bool ipv4,
-			     struct usable *found, size_t count)
-{
-	for (size_t i = 0; i < host->gids.count; i++) {
-		const struct rt_ev_gid *gid = &host->gids.item[i];
-
-		if (strcmp(gid->device.text, port->device.text) != 0 ||
-		    gid->port_num != port->port_num)
-			continue;
-		for (size_t j = 0; j < host->addresses.count; j++) {
-			const struct rt_ev_netdev_address *ip = &host->addresses.item[j];
-
-			if (rt_address_is_ipv4(&ip->address) == ipv4 &&
-			    (rt_address_equal(&ip->address, &gid->gid) ||
-			     !strcmp(ip->netdev.text, port->netdev.text)))
-				count = add_usable(
-					found, count,
-					(struct usable){ port, ip->address, ip->netdev });
-		}
-	}
-	return count;
-}
-
-/* Addresses of the family that the program used come first, since it may know no other. */
-static size_t usable_addresses(const struct rt_host *host, bool ipv4, struct usable *found)
-{
-	size_t count = 0;
-
-	for (int pass = 0; pass < 2; pass++)
-		for (size_t i = 0; i < host->ports.count; i++)
-			if (host->ports.item[i].state == IBV_PORT_ACTIVE)
-				count = usable_on_port(host, &host->ports.item[i],
-						       pass ? !ipv4 : ipv4, found, count);
-	return count;
-}
-
-static struct rt_text usable_text(const struct usable *usable)
-{
-	return rt_format("%s (%s port %u, %s)", usable->address.text, usable->port->device.text,
-			 usable->port->port_num, usable->netdev.text);
+	for (size_t i = 1; i < usable.count; i++)
+		rt_evidence(finding, "also on an RDMA device here: %s.", usable.item[i].text.text);
+	if (usable.count)
+		rt_fix(finding, "%s %s%s.", before, usable.item[0].text.text, after);
+	else
+		rt_fix(finding, "no active RDMA port here has an IP address: give its interface "
+				"one (`rdma link` names it), and use that.");
 }
 
 static bool is_resolving(const struct rt_event *event)
@@ -92,8 +46,6 @@ bool rt_rule_loopback_address(struct rt_failure *failure)
 	struct rt_finding *finding = &failure->finding;
 	int error = rt_failure_errno(failure);
 	bool bound = id && id->address_resolved;
-	struct usable usable[USABLE_SHOWN];
-	size_t count;
 
 	if (!is_resolving(&failure->event) || !has_ethernet_port(&process->host) ||
 	    !(rt_address_is_loopback(address) || rt_address_is_wildcard(address)))
@@ -111,18 +63,144 @@ bool rt_rule_loopback_address(struct rt_failure *failure)
 	rt_evidence(finding, "rdma_cm picks the device by IP address, and RoCE and iWARP devices "
 			     "answer only on their own interface's addresses.");
 
-	count = usable_addresses(&process->host, rt_address_is_ipv4(address), usable);
-	for (size_t i = 1; i < count; i++)
-		rt_evidence(finding, "also on an RDMA device here: %s.",
-			    usable_text(&usable[i]).text);
-	if (count)
-		rt_fix(finding,
-		       "connect to %s, even for a server on this host; the server must listen on "
-		       "that address or on all.",
-		       usable_text(&usable[0]).text);
-	else
-		rt_fix(finding, "no active RDMA port here has an IP address: give its interface "
-				"one (`rdma link` names it), and connect to that.");
+	offer_addresses(failure, address, "connect to",
+			", even for a server on this host; the server must listen on that address "
+			"or on all");
 	failure->excuse = RT_EXCUSE_CONNECTED;
+	return true;
+}
+
+static bool is_specific(const struct rt_name *address)
+{
+	return address->text[0] && !rt_address_is_wildcard(address) &&
+	       !rt_address_is_loopback(address) && strncmp(address->text, "ib:", 3) != 0;
+}
+
+static const struct rt_address *source_of(const struct rt_failure *failure)
+{
+	const struct rt_event *event = &failure->event;
+
+	return rt_event_layout(event->type) == RT_LAYOUT_address ? &event->address.src
+	       : event->type == RT_EV_rdma_listen		 ? &event->listen.src
+								 : NULL;
+}
+
+bool rt_rule_address_not_rdma(struct rt_failure *failure)
+{
+	const struct rt_host *host = &failure->engine->process.host;
+	const struct rt_address *source = source_of(failure);
+	bool bound = source && is_specific(&source->addr);
+	const struct rt_name *address = bound ? &source->addr : &failure->peer.addr;
+	const struct rt_ev_netdev_address *own = rt_own_address(host, address);
+	const struct rt_ev_route *route = rt_route_to(host, address);
+	const char *netdev = own ? own->netdev.text : route && !bound ? route->netdev.text : "";
+	struct rt_finding *finding = &failure->finding;
+	int error = rt_failure_errno(failure);
+
+	if ((!is_resolving(&failure->event) && failure->event.type != RT_EV_rdma_bind_addr) ||
+	    !is_specific(address) || (error != ENODEV && error != ETIMEDOUT && error != EINVAL) ||
+	    !*netdev || !host->ports.count || rt_port_of_netdev(host, netdev))
+		return false;
+	if (own)
+		rt_conclude(finding, RT_CAUSE_CM_NOT_RDMA, RT_CONFIRMED,
+			    "%s is the address of %s, which has no RDMA device.", address->text,
+			    netdev);
+	else
+		rt_conclude(finding, RT_CAUSE_CM_NOT_RDMA, RT_CONFIRMED,
+			    "the route to %s leaves by %s, which has no RDMA device.",
+			    address->text, netdev);
+	if (error != ENODEV)
+		finding->confidence = RT_LIKELY;
+	rt_evidence(finding,
+		    "rdma_cm picks the device by the interface that the IP address or route uses.");
+	offer_addresses(
+		failure, address,
+		own ? "use" : "use the peer's address on the RDMA network, where this host is", "");
+	rt_hold_for(failure, RT_EXCUSE_FALLBACK);
+	return true;
+}
+
+bool rt_rule_address_not_local(struct rt_failure *failure)
+{
+	const struct rt_host *host = &failure->engine->process.host;
+	const struct rt_address *source = source_of(failure);
+
+	if ((failure->event.error != EADDRNOTAVAIL && failure->event.error != ENODEV) || !source ||
+	    !is_specific(&source->addr) || !host->addresses.count ||
+	    rt_own_address(host, &source->addr))
+		return false;
+	rt_conclude(&failure->finding, RT_CAUSE_CM_NOT_LOCAL, RT_CONFIRMED,
+		    "%s is not an address of this host, so an id cannot be bound to it.",
+		    source->addr.text);
+	offer_addresses(failure, &source->addr, "bind to", ", or to the wildcard address");
+	rt_hold_for(failure, RT_EXCUSE_FALLBACK);
+	return true;
+}
+
+bool rt_rule_port_in_use(struct rt_failure *failure)
+{
+	const struct rt_process *process = &failure->engine->process;
+	const struct rt_address *source = source_of(failure);
+	struct rt_finding *finding = &failure->finding;
+	int error = failure->event.error;
+
+	/* The kernel says EADDRNOTAVAIL when one of the two is bound to the wildcard. */
+	if (!source || !source->port ||
+	    (error != EADDRINUSE &&
+	     (error != EADDRNOTAVAIL || failure->event.type != RT_EV_rdma_bind_addr)))
+		return false;
+	rt_conclude(finding, RT_CAUSE_CM_PORT_IN_USE,
+		    error == EADDRINUSE ? RT_CONFIRMED : RT_LIKELY, "%s is already bound.",
+		    rt_endpoint(source).text);
+	RT_EACH_OBJECT(const struct rt_id, id, process, RT_KIND_ID)
+		if (rt_alive(&id->object) && id->src.port == source->port &&
+		    id->object.serial != failure->id && !finding->evidence.count)
+			rt_evidence(finding, "this process holds it, with the id made at %s.",
+				    rt_site_text(failure->engine, &id->object.created.site).text);
+	if (!finding->evidence.count)
+		rt_evidence(finding,
+			    "no id of this process holds it. `rdma resource show cm_id` names the "
+			    "holder; iWARP also shares its ports with TCP (`ss -tanp`).");
+	rt_fix(finding, "end or destroy the holder, or use another port.");
+	rt_hold_for(failure, RT_EXCUSE_RETRY);
+	return true;
+}
+
+bool rt_rule_cm_peer_unresolved(struct rt_failure *failure)
+{
+	const struct rt_host *host = &failure->engine->process.host;
+	const struct rt_name *address = &failure->peer.addr;
+	const struct rt_ev_route *route = rt_route_to(host, address);
+	struct rt_finding *finding = &failure->finding;
+	int error = rt_failure_errno(failure);
+
+	if (!is_resolving(&failure->event) || !address->text[0] ||
+	    (error != ETIMEDOUT && error != ENETUNREACH && error != EHOSTUNREACH))
+		return false;
+	if (error != ETIMEDOUT)
+		rt_conclude(finding, RT_CAUSE_CM_PEER_UNRESOLVED, RT_CONFIRMED,
+			    "there is no route to %s.", address->text);
+	else if (rt_failed_id(failure) && rt_failed_id(failure)->address_resolved)
+		rt_conclude(finding, RT_CAUSE_CM_PEER_UNRESOLVED, RT_LIKELY,
+			    "the subnet manager gave no path to %s in time.", address->text);
+	else
+		rt_conclude(finding, RT_CAUSE_CM_PEER_UNRESOLVED, RT_CONFIRMED,
+			    "nothing answered in time for %s, so its link address is unknown.",
+			    route && route->gateway.text[0]
+				    ? rt_format("%s, the gateway to %s", route->gateway.text,
+						address->text)
+					      .text
+				    : address->text);
+	rt_state_route(finding, host, address);
+	if (error == ETIMEDOUT)
+		rt_fix(finding,
+		       "check the address, and that `ping %s` works; if it does, raise timeout_ms.",
+		       address->text);
+	else
+		offer_addresses(failure, address,
+				"add a route, or use the peer's address on the RDMA network, where "
+				"this host is",
+				"");
+	rt_hold_for(failure, RT_EXCUSE_CONNECTED);
 	return true;
 }

@@ -1,4 +1,4 @@
-/* Connection requests that were refused. */
+/* Connection requests that were refused, or not answered. */
 #include "diagnosis/rules/rules.h"
 
 #define SIDR_UNSUPPORTED 1 /* what a datagram id gets where nobody listens */
@@ -82,5 +82,31 @@ bool rt_rule_rejected_by_peer(struct rt_failure *failure)
 	rt_fix(finding, "look at what failed in the peer just before; with both sides recorded, "
 			"`rdmatrace report` shows it.");
 	rt_hold_for(failure, RT_EXCUSE_OTHER_CONNECTION);
+	return true;
+}
+
+bool rt_rule_unreachable(struct rt_failure *failure)
+{
+	const struct rt_event *event = &failure->event;
+	const struct rt_id *id = rt_failed_id(failure);
+	struct rt_finding *finding = &failure->finding;
+	int error = rt_failure_errno(failure);
+
+	if (!id || !rt_happened(&id->asked) || (error != ETIMEDOUT && error != EHOSTUNREACH) ||
+	    (event->type != RT_EV_rdma_connect && event->type != RT_EV_rdma_get_cm_event))
+		return false;
+	rt_conclude(finding, RT_CAUSE_CM_UNREACHABLE, RT_CONFIRMED,
+		    "%s did not answer the %s, in %s.", rt_endpoint(&failure->peer).text,
+		    id->passive ? "acceptance" : "connection request",
+		    rt_seconds(event->time - id->asked.time).text);
+	rt_state_route(finding, &failure->engine->process.host, &failure->peer.addr);
+	if (!id->passive)
+		rt_add_line(&finding->alternatives, "the listener's backlog was full, or it never "
+						    "took or answered the request.");
+	rt_add_line(&finding->alternatives,
+		    "the network drops the packets, as a firewall does that blocks UDP port 4791.");
+	rt_fix(finding, "check that the peer takes its events and that the path is open; with both "
+			"sides recorded, `rdmatrace report` shows whether the request arrived.");
+	rt_hold_for(failure, RT_EXCUSE_CONNECTED);
 	return true;
 }

@@ -1,4 +1,6 @@
 /* Failed completions and QP events whose cause lies with the peer. */
+#include <string.h>
+
 #include "diagnosis/rules/rules.h"
 
 #define REQUESTS_SHOWN 8
@@ -10,6 +12,21 @@ bool rt_completed_with(const struct rt_failure *failure, enum ibv_wc_status stat
 {
 	return failure->event.type == RT_EV_completion_error &&
 	       failure->event.completion_error.status == (int)status;
+}
+
+bool rt_got_no_answer(const struct rt_failure *failure)
+{
+	return rt_completed_with(failure, IBV_WC_RETRY_EXC_ERR) ||
+	       (failure->event.type == RT_EV_qp_snapshot && failure->waited_ms);
+}
+
+void rt_state_counters(struct rt_failure *failure)
+{
+	const char *counters = failure->engine->process.host.counters;
+
+	if (counters && *counters)
+		rt_evidence(&failure->finding, "the port's error counters, since boot: %s.",
+			    counters);
 }
 
 void rt_state_requests(struct rt_failure *failure)
@@ -102,6 +119,29 @@ static void state_peer(struct rt_failure *failure)
 		rt_evidence(&failure->finding, "the peer is %s.", rt_endpoint(&failure->peer).text);
 }
 
+void rt_state_source(struct rt_failure *failure)
+{
+	const struct rt_process *process = &failure->engine->process;
+	const struct rt_qp *qp = rt_failed_qp(failure);
+	const struct rt_ev_port *port =
+		qp && qp->attr.is_global ? rt_port_of_qp(process, qp) : NULL;
+	const struct rt_ev_gid *gid = port ? rt_gid(&process->host, port->device.text,
+						    port->port_num, qp->attr.sgid_index)
+					   : NULL;
+	const struct rt_ev_gid *usual = gid ? rt_best_gid(&process->host, port, NULL) : NULL;
+
+	if (gid)
+		rt_evidence(&failure->finding, "this QP sends from GID %s.",
+			    rt_gid_slot_text(gid).text);
+	if (usual && !qp->answered_by && port->link_layer == IBV_LINK_LAYER_ETHERNET &&
+	    (rt_address_is_link_local(&gid->gid) > rt_address_is_link_local(&usual->gid) ||
+	     strcmp(gid->gid_type.text, usual->gid_type.text) != 0))
+		rt_add_line(&failure->finding.alternatives,
+			    "qp.gid-index: that GID does not cross routers; %s does.",
+			    rt_gid_slot_text(usual).text);
+	rt_state_counters(failure);
+}
+
 bool rt_rule_remote_symptom(struct rt_failure *failure)
 {
 	struct rt_finding *finding = &failure->finding;
@@ -134,11 +174,22 @@ bool rt_rule_remote_symptom(struct rt_failure *failure)
 			    "the two sides disagree on QP number, PSN or address.");
 		rt_add_line(&finding->alternatives, "the network drops the packets.");
 		failure->secondary = true;
+	} else if (rt_completed_with(failure, IBV_WC_RNR_RETRY_EXC_ERR)) {
+		rt_conclude(finding, RT_CAUSE_NO_RECV_POSTED, RT_LIKELY,
+			    "the peer answered that it had no receive posted, until the retries "
+			    "ran out.");
+		rt_state_requests(failure);
+		state_peer(failure);
+		rt_fix(finding, "have the peer post its receives before this side can send; "
+				"rnr_retry 7 waits for them instead.");
+		return true;
 	} else {
 		return false;
 	}
 	rt_state_requests(failure);
 	state_peer(failure);
+	if (finding->id == RT_CAUSE_PEER_NO_RESPONSE)
+		rt_state_source(failure);
 	rt_fix(finding, RECORD_BOTH);
 	return true;
 }

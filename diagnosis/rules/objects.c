@@ -1,4 +1,4 @@
-/* Making and destroying objects. */
+/* Objects that are still in use, or that belong to another process. */
 #include "diagnosis/rules/rules.h"
 
 #define DEPENDANTS_SHOWN 6
@@ -62,4 +62,40 @@ bool rt_rule_still_in_use(struct rt_failure *failure)
 	rt_fix(finding, "destroy those first: QPs, then SRQs, CQs, address handles and MRs, then "
 			"channels and the PD.");
 	return true;
+}
+
+static bool state_inherited(struct rt_failure *failure, enum rt_confidence confidence)
+{
+	const struct rt_process *process = &failure->engine->process;
+	const struct rt_host *host = &process->host;
+
+	/* It is sent just ahead, with at most a module between. */
+	if (!host->inherited_seq || failure->event.seq - host->inherited_seq > 2)
+		return false;
+	rt_conclude(&failure->finding, RT_CAUSE_INHERITED, confidence,
+		    "this process, pid %u, uses an object that its parent, pid %u, made before the "
+		    "fork.",
+		    process->pid, host->inherited.parent_pid);
+	rt_evidence(&failure->finding, "the object is 0x%" PRIx64 ", made by %s at %s.",
+		    host->inherited.object, host->inherited.made_by.text,
+		    rt_site_text(failure->engine, &host->inherited_site).text);
+	rt_evidence(
+		&failure->finding,
+		"the kernel ties RDMA descriptors and pinned pages to the process that made them.");
+	rt_fix(&failure->finding, "fork first, and open the device and make every object in the "
+				  "process that uses it.");
+	/* A child's exit handlers often tear down what is still the parent's. */
+	if (rt_event_destroys(failure->event.type) || failure->event.type == RT_EV_rdma_destroy_id)
+		failure->finding.severity = RT_WARNING;
+	return true;
+}
+
+bool rt_rule_denied_to_child(struct rt_failure *failure)
+{
+	return failure->event.error == EACCES && state_inherited(failure, RT_CONFIRMED);
+}
+
+bool rt_rule_inherited(struct rt_failure *failure)
+{
+	return state_inherited(failure, RT_LIKELY);
 }

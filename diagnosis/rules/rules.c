@@ -10,17 +10,12 @@ static bool routine(struct rt_failure *failure, const char *why)
 	return true;
 }
 
-static bool is_unsupported(int error)
-{
-	return error == EOPNOTSUPP || error == ENOSYS || error == EPROTONOSUPPORT;
-}
-
 static bool rule_probe(struct rt_failure *failure)
 {
 	const struct rt_event *event = &failure->event;
 	const struct rt_id *id = rt_failed_id(failure);
 
-	if (is_unsupported(event->error) && strstr(rt_event_name(event->type), "_query_"))
+	if (rt_is_unsupported(event->error) && strstr(rt_event_name(event->type), "_query_"))
 		return routine(failure, "the program asked about an optional feature");
 	if (event->type == RT_EV_ibv_qp_to_qp_ex)
 		return routine(failure, "the program asked whether the QP is an extended one");
@@ -33,7 +28,7 @@ static bool rule_probe(struct rt_failure *failure)
 	return false;
 }
 
-static void state_fields(struct rt_failure *failure)
+void rt_state_fields(struct rt_failure *failure)
 {
 	struct rt_text line = { "" };
 
@@ -64,7 +59,7 @@ static bool rule_unexplained(struct rt_failure *failure)
 		    error > 0 ? "; the system's words are: " : "",
 		    error > 0 ? strerror(error) : "");
 	rt_state_requests(failure);
-	state_fields(failure);
+	rt_state_fields(failure);
 	rt_fix(&failure->finding, "check these values against the man page, and the kernel log "
 				  "(dmesg) for the driver's reason.");
 
@@ -72,27 +67,61 @@ static bool rule_unexplained(struct rt_failure *failure)
 		failure->secondary = true;
 	if (rt_event_layout(event->type) == RT_LAYOUT_post)
 		rt_hold_for(failure, RT_EXCUSE_POSTED);
-	else if (is_unsupported(error))
-		rt_hold_for(failure, RT_EXCUSE_CARRIED_ON);
 	else if (event->error || event->type == RT_EV_rdma_get_cm_event)
 		rt_hold_for(failure, RT_EXCUSE_RETRY);
-	else if (event->type == RT_EV_ibv_get_async_event &&
-		 event->async_event.event_type == IBV_EVENT_PORT_ERR)
-		failure->finding.severity = RT_WARNING; /* it need not be a port that is in use */
 	return true;
 }
 
 static rt_rule *const rules[] = {
 	rule_probe,
+	rt_rule_denied_to_child,
+	rt_rule_fd_limit,
+	rt_rule_host,
+
+	rt_rule_access_flags,
+	rt_rule_mapping,
+	rt_rule_over_device_limit,
+	rt_rule_memlock,
+	rt_rule_still_in_use,
+
+	/* A call that is wrong in itself comes before a port or a peer that is not there. */
+	rt_rule_bad_transition,
+	rt_rule_attr_mask,
+	rt_rule_attr_out_of_range,
+	rt_rule_grh_required,
 	rt_rule_loopback_address,
+	rt_rule_port_down,
+	rt_rule_port_event,
+	rt_rule_gid_index,
+	rt_rule_gid_moved,
+	rt_rule_qp_peer_unresolved,
+	rt_rule_attr_doubtful,
+
+	rt_rule_address_not_local,
+	rt_rule_address_not_rdma,
+	rt_rule_port_in_use,
+	rt_rule_cm_peer_unresolved,
 	rt_rule_no_listener,
 	rt_rule_rejected_by_peer,
+	rt_rule_unreachable,
 	rt_rule_depth_over_limit,
+	rt_rule_private_data,
+	rt_rule_cm_wrong_state,
+
 	rt_rule_no_read_depth,
-	rt_rule_flush,
+	rt_rule_post_too_early,
+	rt_rule_malformed_request,
+	rt_rule_queue_full,
+	rt_rule_local_buffer,
+	rt_rule_device_path,
+	rt_rule_receive_too_small,
+	rt_rule_cq_error,
 	rt_rule_remote_symptom,
 	rt_rule_responder_event,
-	rt_rule_still_in_use,
+
+	rt_rule_unsupported,
+	rt_rule_inherited,
+	rt_rule_flush,
 	rule_unexplained,
 };
 

@@ -1,4 +1,4 @@
-/* What a snapshot can show though no call failed. */
+/* What goes wrong though no call fails: stalls, and what snapshots show. */
 #include "diagnosis/rules/rules.h"
 
 #define HANG_MS 2000
@@ -29,9 +29,6 @@ static bool rule_no_progress(struct rt_failure *failure)
 	const struct rt_qp *qp = rt_failed_qp(failure);
 	struct rt_finding *finding = &failure->finding;
 
-	if (snapshot->waited_ms < HANG_MS)
-		return false;
-	failure->requests.count = failure->requests.count ? 1 : 0;
 	rt_conclude(finding, RT_CAUSE_HANG_NO_PROGRESS, RT_POSSIBLE,
 		    "the program waits for a completion that is due, and the peer has not "
 		    "acknowledged the request.");
@@ -41,6 +38,7 @@ static bool rule_no_progress(struct rt_failure *failure)
 	if (qp->attr.attr_mask & IBV_QP_RNR_RETRY)
 		rt_evidence(finding, "the QP has rnr_retry %u, retry_cnt %u and timeout %u.",
 			    qp->attr.rnr_retry, qp->attr.retry_cnt, qp->attr.timeout);
+	rt_state_source(failure);
 	rt_add_line(&finding->alternatives,
 		    "the peer has no receive posted, and rnr_retry 7 retries forever.");
 	rt_add_line(&finding->alternatives, "the peer is gone or unreachable, and timeout 0 (on "
@@ -58,15 +56,6 @@ static bool is_stuck(const struct rt_ev_qp_snapshot *snapshot)
 
 	return (ends || snapshot->reason == RT_SNAPSHOT_STALLED) && !snapshot->send_failed &&
 	       snapshot->send_completed < snapshot->send_signaled;
-}
-
-static struct rt_failure *open_stall(const struct rt_engine *engine, uint64_t qp)
-{
-	for (size_t i = 0; i < engine->unexcused.count; i++)
-		if (engine->unexcused.item[i]->qp == qp &&
-		    engine->unexcused.item[i]->event.type == RT_EV_qp_snapshot)
-			return engine->unexcused.item[i];
-	return NULL;
 }
 
 static void changed(struct rt_failure *failure)
@@ -90,39 +79,113 @@ static void narrow_chain(struct rt_engine *engine, const struct rt_qp *qp)
 	}
 }
 
-void rt_examine_snapshot(struct rt_engine *engine, const struct rt_event *event)
+static bool rule_stalled_queue(struct rt_failure *failure)
+{
+	if (rt_rule_no_read_depth(failure))
+		return true;
+	if (failure->waited_ms < HANG_MS)
+		return false;
+	failure->requests.count = failure->requests.count ? 1 : 0;
+	return rt_rule_port_down(failure) || rt_rule_gid_moved(failure) ||
+	       rt_rule_stalled_by_cq(failure) || rule_no_progress(failure);
+}
+
+static void consider(struct rt_engine *engine, const struct rt_event *event, const struct rt_qp *qp,
+		     rt_rule *rule)
+{
+	struct rt_failure *failure = rt_failure_new(engine, event, qp);
+
+	if (!failure)
+		return;
+	rt_describe_symptom(failure);
+	if (rule(failure))
+		rt_failure_add(failure);
+	else
+		rt_failure_free(failure);
+}
+
+static bool same_wait(const struct rt_failure *failure, const struct rt_event *event,
+		      const struct rt_qp *qp)
+{
+	const struct rt_event *earlier = &failure->event;
+
+	return failure->excuse == RT_EXCUSE_PROGRESS && earlier->type == event->type &&
+	       (event->type == RT_EV_process_stall ||
+		(qp ? failure->qp == qp->object.serial
+		    : earlier->blocked.thread == event->blocked.thread));
+}
+
+/* A wait is one failure, which is judged again as it lengthens and more is known. */
+static void consider_wait(struct rt_engine *engine, const struct rt_event *event,
+			  const struct rt_qp *qp, uint64_t waited_ms, rt_rule *rule)
+{
+	struct rt_failure **known = RT_FIND(engine->unexcused, each, same_wait(*each, event, qp));
+	struct rt_failure *failure = known ? *known : rt_failure_new(engine, event, qp);
+
+	if (!failure)
+		return;
+	if (known && waited_ms)
+		failure->abandoned_at = 0;
+	if (known && waited_ms <= failure->waited_ms)
+		return;
+	failure->event = *event;
+	failure->waited_ms = waited_ms;
+	rt_describe_symptom(failure);
+	if (known) {
+		rule(failure);
+		changed(failure);
+	} else if (rule(failure)) {
+		rt_hold_for(failure, RT_EXCUSE_PROGRESS);
+		rt_failure_add(failure);
+	} else {
+		rt_failure_free(failure);
+	}
+}
+
+static void examine_snapshot(struct rt_engine *engine, const struct rt_event *event)
 {
 	const struct rt_qp *qp = rt_find(&engine->process, RT_KIND_QP, event->subject);
-	bool first = event->qp_snapshot.reason == RT_SNAPSHOT_FIRST_POST;
-	struct rt_failure *failure;
 
 	if (!qp)
 		return;
 	if (qp->snapshot.send_failed)
 		narrow_chain(engine, qp);
-	if (first ? !(qp->snapshot.opcodes & RT_READ_OPCODES) : !is_stuck(&qp->snapshot))
-		return;
+	if (qp->snapshot.reason == RT_SNAPSHOT_FIRST_POST && qp->snapshot.opcodes & RT_READ_OPCODES)
+		consider(engine, event, qp, rule_first_read);
+	else if (is_stuck(&qp->snapshot))
+		consider_wait(engine, event, qp, qp->snapshot.waited_ms, rule_stalled_queue);
+}
 
-	failure = first ? NULL : open_stall(engine, qp->object.serial);
-	if (failure) {
-		if (event->qp_snapshot.waited_ms > failure->event.qp_snapshot.waited_ms) {
-			failure->event = *event;
-			rt_describe_symptom(failure);
-			changed(failure);
-		}
-		return;
-	}
-
-	failure = rt_failure_new(engine, event, qp);
-	if (!failure)
-		return;
-	rt_describe_symptom(failure);
-	if (first ? rule_first_read(failure)
-		  : rt_rule_no_read_depth(failure) || rule_no_progress(failure)) {
-		if (!first)
-			rt_hold_for(failure, RT_EXCUSE_PROGRESS);
-		rt_failure_add(failure);
-	} else {
-		rt_failure_free(failure);
+void rt_examine_silence(struct rt_engine *engine, const struct rt_event *event)
+{
+	switch (event->type) {
+	case RT_EV_qp_snapshot:
+		examine_snapshot(engine, event);
+		break;
+	case RT_EV_cq_snapshot:
+		if (event->cq_snapshot.async_pending &&
+		    (event->cq_snapshot.reason == RT_SNAPSHOT_DESTROY ||
+		     event->cq_snapshot.reason == RT_SNAPSHOT_EXIT))
+			consider(engine, event, NULL, rt_rule_completions_lost);
+		break;
+	case RT_EV_datagram:
+		consider(engine, event, NULL, rt_rule_datagram_over_mtu);
+		break;
+	case RT_EV_blocked:
+		if (event->blocked.seconds * 1000ULL >= HANG_MS && engine->process.waits.count)
+			consider_wait(engine, event, NULL, event->blocked.seconds * 1000ULL,
+				      rt_rule_blocked_destroy);
+		break;
+	case RT_EV_process_stall:
+		if (event->process_stall.waited_ms >= HANG_MS)
+			consider_wait(engine, event, NULL, event->process_stall.waited_ms,
+				      rt_rule_stalled_process);
+		break;
+	case RT_EV_process_exit:
+		if (event->process_exit.status && engine->process.last_port_query.context)
+			consider(engine, event, NULL, rt_rule_gave_up_on_port);
+		break;
+	default:
+		break;
 	}
 }

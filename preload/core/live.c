@@ -9,7 +9,6 @@
 #include "tracepoints/launcher.h"
 
 #define REPEATS_PRINTED 3
-#define HOLD_NS RT_NS_PER_SECOND
 
 static struct {
 	unsigned int told;
@@ -75,7 +74,7 @@ static bool is_due(const struct rt_failure *failure)
 
 static bool is_stall(const struct rt_failure *failure)
 {
-	return failure->held && failure->event.type == RT_EV_qp_snapshot;
+	return failure->excuse == RT_EXCUSE_PROGRESS;
 }
 
 void rt_live_failure(struct rt_failure *failure)
@@ -92,7 +91,7 @@ void rt_live_failure(struct rt_failure *failure)
 		tell(failure, failure->finding.severity);
 	else if (!is_stall(failure))
 		note(failure);
-	else if ((int64_t)failure->event.qp_snapshot.waited_ms >= rt_config.stall_ms)
+	else if ((int64_t)failure->waited_ms >= rt_config.stall_ms)
 		tell(failure, RT_WARNING);
 }
 
@@ -102,7 +101,8 @@ void rt_live_settle(bool exiting)
 
 	RT_EACH_FAILURE(failure, &rt_live)
 		if (is_due(failure) &&
-		    (exiting || (!is_stall(failure) && now - failure->event.time >= HOLD_NS)))
+		    (exiting ||
+		     (!is_stall(failure) && now - failure->event.time >= failure->patience)))
 			tell(failure, failure->finding.severity);
 	for (int id = 0; exiting && id < RT_CAUSE_COUNT; id++)
 		if (per_id[id].told > REPEATS_PRINTED && !rt_is_muted(rt_causes[id].id))

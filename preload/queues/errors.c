@@ -122,6 +122,8 @@ static void list_candidates(struct rt_tracked_qp *qp, const struct rt_bad_comple
 				       : (struct window){ bad->index, bad->index + 1 };
 
 	if (bad->queue == RT_QUEUE_SEND) {
+		if (bad->status == IBV_WC_WR_FLUSH_ERR && rt_list_flushed(qp, window.first))
+			return;
 		if (!holds(&qp->send, window, bad->wr_id))
 			window = whole(&qp->send);
 		else if (window.first && window.first == rt_ring_oldest(&qp->send))

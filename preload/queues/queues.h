@@ -18,7 +18,7 @@ struct rt_watch {
 	uint64_t activity;	/* the sum of its counters at the last snapshot */
 	uint64_t activity_seen; /* and at the last look */
 	int64_t snapshot_time, interval_seconds, moved_at;
-	bool has_completed;
+	bool has_completed, overran;
 };
 
 /* A failed completion, kept until the rest of its batch has been counted. */
@@ -177,6 +177,12 @@ void rt_snapshot_qp(struct rt_tracked_qp *qp, enum rt_snapshot_reason reason);
 void rt_snapshot_cq(struct rt_tracked_cq *cq, enum rt_snapshot_reason reason);
 void rt_snapshot_srq(struct rt_tracked_srq *srq, enum rt_snapshot_reason reason);
 void rt_snapshot_all(enum rt_snapshot_reason reason);
+/* The last request of each QP that ends in an unsignaled one. */
+void rt_list_unsignaled_tails(void);
+/* On Soft-RoCE any outstanding request can be behind a flush: lists them and returns true. */
+bool rt_list_flushed(struct rt_tracked_qp *qp, uint64_t first);
+/* Takes the lock. */
+void rt_snapshot_overrun(const struct ibv_cq *pointer);
 struct rt_tracked_cq *rt_send_cq_of(const struct rt_tracked_qp *qp);
 bool rt_counts_are_exact(const struct rt_tracked_qp *qp);
 

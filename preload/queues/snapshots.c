@@ -4,6 +4,7 @@
 
 #define OUTSTANDING_LISTED 16
 #define RECENT_LISTED 128
+#define FLUSHED_LISTED 1024
 
 void rt_list_request(const void *queue, enum rt_queue kind, const struct rt_posted *request)
 {
@@ -198,4 +199,51 @@ void rt_snapshot_all(enum rt_snapshot_reason reason)
 		rt_snapshot_srq(srq, reason);
 	RT_EACH_TRACKED(struct rt_tracked_cq, cq, &rt_cqs)
 		rt_snapshot_cq(cq, reason);
+}
+
+void rt_snapshot_overrun(const struct ibv_cq *pointer)
+{
+	struct rt_tracked_cq *cq = rt_table_find(&rt_cqs, pointer, 0);
+
+	if (!cq || !rt_lock())
+		return;
+	/* Soft-RoCE raises an event for each completion that it drops. */
+	if (!cq->watch.overran) {
+		RT_EACH_TRACKED(struct rt_tracked_qp, qp, &rt_qps)
+			if (qp->made.send_cq == cq->made.cq || qp->made.recv_cq == cq->made.cq)
+				rt_snapshot_qp(qp, RT_SNAPSHOT_ASYNC_EVENT);
+		rt_snapshot_cq(cq, RT_SNAPSHOT_ASYNC_EVENT);
+	}
+	cq->watch.overran = true;
+	rt_unlock();
+}
+
+void rt_list_unsignaled_tails(void)
+{
+	unsigned int listed = 0;
+	struct rt_posted last;
+
+	RT_EACH_TRACKED(struct rt_tracked_qp, qp, &rt_qps) {
+		uint64_t posted = RT_ACQUIRE(qp->send.posted);
+
+		if (qp->qp &&
+		    posted > rt_ring_first_unretired(&qp->send, RT_READ(qp->send.signaled)) &&
+		    listed++ < OUTSTANDING_LISTED && rt_ring_read(&qp->send, posted - 1, &last))
+			rt_list_request(qp->qp, RT_QUEUE_SEND, &last);
+	}
+}
+
+bool rt_list_flushed(struct rt_tracked_qp *qp, uint64_t first)
+{
+	const struct rt_qp *model = rt_find(&rt_live.process, RT_KIND_QP, qp->made.qp);
+	uint64_t posted = RT_ACQUIRE(qp->send.posted);
+	struct rt_posted request;
+
+	if (!model || rt_happened(&model->closed) ||
+	    !rt_is_soft_roce(rt_device_of(&rt_live.process, &model->object)))
+		return false;
+	for (uint64_t i = first; i < posted && i < first + FLUSHED_LISTED; i++)
+		if (rt_ring_read(&qp->send, i, &request))
+			rt_list_request(qp->qp, RT_QUEUE_SEND, &request);
+	return true;
 }

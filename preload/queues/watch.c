@@ -185,6 +185,7 @@ static void watch_process(const struct look *look)
 	RT_EACH_TRACKED(struct rt_tracked_cq, cq, &rt_cqs)
 		if (cq->slept_on || look->now - cq->last_polled < RT_NS_PER_SECOND)
 			rt_snapshot_cq(cq, RT_SNAPSHOT_STALLED);
+	rt_list_unsignaled_tails();
 	RT_RECORD(process_stall, .waited_ms = waited, .reason = RT_SNAPSHOT_STALLED);
 }
 

@@ -153,6 +153,8 @@ RT_API int ibv_get_async_event(struct ibv_context *context, struct ibv_async_eve
 		facts = describe_event(context, event);
 		rt_snapshot_pointer((const struct ibv_qp *)(uintptr_t)facts.element,
 				    RT_SNAPSHOT_ASYNC_EVENT);
+		if (event->event_type == IBV_EVENT_CQ_ERR)
+			rt_snapshot_overrun(event->element.cq);
 	}
 	RT_END(rt_status(result), .async_event = facts);
 	return result;

@@ -1,0 +1,316 @@
+/* The path of a QP or an address handle: its global route, its source GID and its peer. */
+#include <string.h>
+
+#include "diagnosis/rules/rules.h"
+
+#define GIDS_SHOWN 8
+
+static const struct {
+	const char *library, *variable;
+} settings[] = {
+	{ "libnccl", "NCCL_IB_GID_INDEX" },
+	{ "librccl", "NCCL_IB_GID_INDEX" },
+	{ "libnvshmem_host", "NVSHMEM_IB_GID_INDEX" },
+	{ "libuct", "UCX_IB_GID_INDEX" },
+	{ "libfabric", "FI_VERBS_GID_IDX" },
+};
+
+bool rt_attempted_path(const struct rt_failure *failure, struct rt_path *path)
+{
+	const struct rt_event *event = &failure->event;
+	const struct rt_ev_create_ah *ah = &event->create_ah;
+
+	if (event->type == RT_EV_ibv_create_ah)
+		*path = (struct rt_path){ ah->port_num, ah->is_global, ah->sgid_index, ah->dlid,
+					  ah->dgid };
+	else if (event->type == RT_EV_ibv_modify_qp && event->modify_qp.attr_mask & IBV_QP_AV)
+		*path = rt_path_of(&event->modify_qp);
+	else
+		return false;
+	return true;
+}
+
+const struct rt_ev_port *rt_port_of_path(const struct rt_failure *failure,
+					 const struct rt_path *path)
+{
+	return rt_port(&failure->engine->process.host, rt_device_called(failure)->name.text,
+		       path->port_num);
+}
+
+struct rt_text rt_gid_slot_text(const struct rt_ev_gid *gid)
+{
+	return rt_format("index %u (%s, %s%s%s)", gid->gid_index, rt_address_plain(&gid->gid).text,
+			 gid->gid_type.text, gid->netdev.text[0] ? ", " : "", gid->netdev.text);
+}
+
+static bool same_kind(const struct rt_name *a, const struct rt_name *b)
+{
+	return rt_address_is_ipv4(a) == rt_address_is_ipv4(b) &&
+	       rt_address_is_link_local(a) == rt_address_is_link_local(b);
+}
+
+/* True if the kernel would send from this GID, or the peer is on its subnet. */
+static bool leads_to(const struct rt_host *host, const struct rt_ev_gid *gid,
+		     const struct rt_name *peer)
+{
+	const struct rt_ev_netdev_address *own = rt_own_address(host, &gid->gid);
+	const struct rt_ev_route *route = rt_route_to(host, peer);
+
+	return (own && rt_address_in_subnet(peer, &own->address, own->prefix_length)) ||
+	       (route && !route->route_error && rt_address_equal(&route->source, &gid->gid));
+}
+
+static int merit(const struct rt_host *host, const struct rt_ev_gid *gid,
+		 const struct rt_name *peer)
+{
+	const bool virtues[] = { peer && same_kind(&gid->gid, peer),
+				 peer && leads_to(host, gid, peer),
+				 !rt_address_is_link_local(&gid->gid),
+				 strstr(gid->gid_type.text, "v2"), rt_address_is_ipv4(&gid->gid) };
+	int score = 0;
+
+	for (size_t i = 0; i < RT_COUNT(virtues); i++)
+		score = score * 2 + virtues[i];
+	return score;
+}
+
+const struct rt_ev_gid *rt_best_gid(const struct rt_host *host, const struct rt_ev_port *port,
+				    const struct rt_name *peer)
+{
+	const struct rt_ev_gid *best = NULL;
+
+	RT_EACH_ITEM(gid, host->gids)
+		if (RT_ON_PORT(gid, port->device.text, port->port_num) &&
+		    (!best || merit(host, gid, peer) > merit(host, best, peer)))
+			best = gid;
+	return best;
+}
+
+/* The library that made the call, if it is a known one; otherwise each that is loaded or set up. */
+static struct rt_text how_to_set(const struct rt_failure *failure, uint32_t index)
+{
+	const struct rt_process *process = &failure->engine->process;
+	const struct rt_binary *caller = rt_binary_at(process, failure->event.site.caller);
+	struct rt_text text = { "" };
+
+	for (size_t i = 0; i < RT_COUNT(settings); i++) {
+		const char *variable = settings[i].variable;
+
+		if (caller && strstr(caller->path, settings[i].library))
+			return rt_format("set %s=%u", variable, index);
+		if ((rt_software(&process->host, settings[i].library) ||
+		     rt_variable(&process->host, variable)) &&
+		    !strstr(text.text, variable))
+			rt_extend(&text, "%s %s=%u", text.text[0] ? " or" : "set", variable, index);
+	}
+	return text.text[0] ? text : rt_format("set grh.sgid_index to %u", index);
+}
+
+static void advise_gid(struct rt_failure *failure, const struct rt_ev_port *port,
+		       const struct rt_name *peer)
+{
+	const struct rt_host *host = &failure->engine->process.host;
+	struct rt_finding *finding = &failure->finding;
+	/* A link-local or empty GID is the peer's mistake, and is not one to follow. */
+	bool follow = !rt_address_is_link_local(peer) && !rt_address_is_wildcard(peer);
+	const struct rt_ev_gid *best = rt_best_gid(host, port, follow ? peer : NULL);
+	size_t shown = 0;
+
+	RT_EACH_ITEM(gid, host->gids)
+		if (RT_ON_PORT(gid, port->device.text, port->port_num) && shown++ < GIDS_SHOWN)
+			rt_evidence(finding, "%s port %u has %s.", port->device.text,
+				    port->port_num, rt_gid_slot_text(gid).text);
+	for (size_t i = 0; i < RT_COUNT(settings); i++)
+		if (rt_variable(host, settings[i].variable) &&
+		    (!i || strcmp(settings[i].variable, settings[i - 1].variable) != 0))
+			rt_evidence(finding, "%s is %s.", settings[i].variable,
+				    rt_variable(host, settings[i].variable));
+	if (!best || (follow && !same_kind(&best->gid, peer)))
+		rt_fix(finding,
+		       "no GID here fits: give %s an address on the peer's network, or have the "
+		       "peer use a GID like one of these.",
+		       port->netdev.text[0] ? port->netdev.text : "the port's interface");
+	else
+		rt_fix(finding,
+		       "use GID %s%s: %s, and send that GID to the peer. Indexes can differ "
+		       "between hosts.",
+		       rt_gid_slot_text(best).text,
+		       follow ? "" : " here, and its counterpart at the peer",
+		       how_to_set(failure, best->gid_index).text);
+}
+
+bool rt_rule_grh_required(struct rt_failure *failure)
+{
+	const struct rt_ev_port *port;
+	struct rt_path path;
+
+	if (failure->event.error != EINVAL || !rt_attempted_path(failure, &path) ||
+	    path.is_global || rt_device_called(failure)->transport_type != IBV_TRANSPORT_IB)
+		return false;
+	port = rt_port_of_path(failure, &path);
+	if (!port || port->link_layer != IBV_LINK_LAYER_ETHERNET)
+		return false;
+	rt_conclude(&failure->finding, RT_CAUSE_GRH_REQUIRED, RT_CONFIRMED,
+		    "is_global is 0, but %s port %u is RoCE, which has no LIDs and addresses peers "
+		    "by GID.",
+		    port->device.text, port->port_num);
+	advise_gid(failure, port, &(struct rt_name){ "::" });
+	rt_fix(&failure->finding,
+	       "set is_global to 1 and grh.dgid to the peer's GID (stock tools take -g or -x); %s",
+	       failure->finding.fix ?: "");
+	failure->excuse = RT_EXCUSE_RETRY;
+	return true;
+}
+
+static const char *kind_of(const struct rt_name *address)
+{
+	return rt_address_is_ipv4(address)	   ? "IPv4"
+	       : rt_address_is_link_local(address) ? "link-local"
+						   : "global IPv6";
+}
+
+static bool slot_is_empty(struct rt_failure *failure, const struct rt_ev_port *port, uint32_t index)
+{
+	const struct rt_host *host = &failure->engine->process.host;
+	const struct rt_ev_gid *before =
+		rt_first_gid(host, port->device.text, port->port_num, index);
+
+	if (rt_gid(host, port->device.text, port->port_num, index))
+		return false;
+	rt_conclude(&failure->finding, RT_CAUSE_GID_INDEX, RT_CONFIRMED,
+		    "GID index %u of %s port %u is empty.", index, port->device.text,
+		    port->port_num);
+	if (before)
+		rt_evidence(&failure->finding,
+			    "it held %s earlier; GIDs move when addresses or links come and go.",
+			    rt_address_plain(&before->gid).text);
+	return true;
+}
+
+static bool is_unresolved(int error)
+{
+	return error == ETIMEDOUT || error == ENETUNREACH || error == EHOSTUNREACH ||
+	       error == ENODEV;
+}
+
+static bool cannot_reach(struct rt_failure *failure, const struct rt_ev_port *port,
+			 const struct rt_path *path)
+{
+	const struct rt_host *host = &failure->engine->process.host;
+	const struct rt_ev_gid *gid =
+		rt_gid(host, port->device.text, port->port_num, path->sgid_index);
+	const struct rt_ev_gid *best = rt_best_gid(host, port, &path->dgid),
+			       *usual = rt_best_gid(host, port, NULL);
+	struct rt_finding *finding = &failure->finding;
+	struct rt_name peer = rt_address_plain(&path->dgid);
+
+	if (!gid || !best || !usual || port->link_layer != IBV_LINK_LAYER_ETHERNET)
+		return false;
+	if (rt_address_is_wildcard(&peer))
+		rt_conclude(finding, RT_CAUSE_GID_INDEX, RT_LIKELY,
+			    "the peer's GID is all zeros: it read an empty slot, or never sent its "
+			    "GID.");
+	else if (!same_kind(&gid->gid, &peer))
+		rt_conclude(
+			finding, RT_CAUSE_GID_INDEX,
+			rt_address_is_ipv4(&gid->gid) != rt_address_is_ipv4(&peer) ? RT_CONFIRMED
+										   : RT_LIKELY,
+			"GID %s is %s, and cannot reach the peer's GID %s, which is %s.",
+			rt_gid_slot_text(gid).text, kind_of(&gid->gid), peer.text, kind_of(&peer));
+	else if (!is_unresolved(failure->event.error))
+		return false;
+	else if (rt_address_is_link_local(&peer) && !rt_address_is_link_local(&usual->gid))
+		rt_conclude(
+			finding, RT_CAUSE_GID_INDEX, RT_LIKELY,
+			"GID %s is link-local, and the peer's, %s, does not answer on that link.",
+			rt_gid_slot_text(gid).text, peer.text);
+	else if (!leads_to(host, gid, &peer) && leads_to(host, best, &peer) &&
+		 strcmp(gid->netdev.text, best->netdev.text) != 0)
+		rt_conclude(finding, RT_CAUSE_GID_INDEX, RT_LIKELY,
+			    "GID %s is not on the network that leads to the peer, %s.",
+			    rt_gid_slot_text(gid).text, peer.text);
+	else
+		return false;
+	return true;
+}
+
+bool rt_rule_gid_index(struct rt_failure *failure)
+{
+	const struct rt_ev_port *port;
+	struct rt_path path;
+
+	if (!rt_attempted_path(failure, &path) || !path.is_global || failure->event.error == ENOMEM)
+		return false;
+	port = rt_port_of_path(failure, &path);
+	if (!port ||
+	    !(slot_is_empty(failure, port, path.sgid_index) || cannot_reach(failure, port, &path)))
+		return false;
+	advise_gid(failure, port, &path.dgid);
+	failure->excuse = RT_EXCUSE_RETRY;
+	return true;
+}
+
+bool rt_rule_gid_moved(struct rt_failure *failure)
+{
+	const struct rt_process *process = &failure->engine->process;
+	const struct rt_qp *qp = rt_failed_qp(failure);
+	const struct rt_ev_port *port = qp ? rt_port_of_qp(process, qp) : NULL;
+	const struct rt_ev_gid *before, *now;
+
+	if (!port || !rt_got_no_answer(failure) || !qp->attr.is_global)
+		return false;
+	before = rt_first_gid(&process->host, port->device.text, port->port_num,
+			      qp->attr.sgid_index);
+	now = rt_gid(&process->host, port->device.text, port->port_num, qp->attr.sgid_index);
+	if (!before || now)
+		return false;
+	rt_conclude(&failure->finding, RT_CAUSE_GID_INDEX, RT_LIKELY,
+		    "the QP sends from GID %s, and that slot has since been emptied.",
+		    rt_gid_slot_text(before).text);
+	rt_state_requests(failure);
+	advise_gid(failure, port, &qp->attr.dgid);
+	return true;
+}
+
+void rt_state_route(struct rt_finding *finding, const struct rt_host *host,
+		    const struct rt_name *peer)
+{
+	const struct rt_ev_route *route = rt_route_to(host, peer);
+
+	if (route && route->route_error)
+		rt_evidence(finding, "the kernel has no route to %s (%s).", route->destination.text,
+			    rt_named(rt_error_names, route->route_error).text);
+	else if (route)
+		rt_evidence(finding, "the route to %s leaves by %s, from %s%s%s.",
+			    route->destination.text, route->netdev.text, route->source.text,
+			    route->gateway.text[0] ? ", through " : "", route->gateway.text);
+}
+
+bool rt_rule_qp_peer_unresolved(struct rt_failure *failure)
+{
+	const struct rt_host *host = &failure->engine->process.host;
+	struct rt_finding *finding = &failure->finding;
+	const struct rt_ev_gid *gid;
+	const char *netdev;
+	struct rt_path path;
+
+	if (!rt_attempted_path(failure, &path) || !path.is_global ||
+	    !is_unresolved(failure->event.error))
+		return false;
+	gid = rt_gid(host, rt_device_called(failure)->name.text, path.port_num, path.sgid_index);
+	if (!gid || !gid->netdev.text[0])
+		return false;
+	netdev = gid->netdev.text;
+	rt_conclude(finding, RT_CAUSE_QP_PEER_UNRESOLVED,
+		    failure->event.error == ENODEV ? RT_LIKELY : RT_CONFIRMED,
+		    "the peer's address, %s, could not be resolved on %s: there is no route, or no "
+		    "neighbour answers.",
+		    rt_address_plain(&path.dgid).text, netdev);
+	rt_evidence(finding, "RoCE looks up the peer's MAC address in this call, from GID %s.",
+		    rt_gid_slot_text(gid).text);
+	rt_state_route(finding, host, &path.dgid);
+	rt_fix(finding, "check the GID that the peer sent, and that `ping -I %s %s` works.", netdev,
+	       rt_address_plain(&path.dgid).text);
+	rt_hold_for(failure, RT_EXCUSE_RETRY); /* NCCL tries again while ARP catches up */
+	return true;
+}

@@ -1,0 +1,42 @@
+/* What the host's facts show, with or without a failure. `rdmatrace doctor` shares these. */
+#ifndef RT_RULES_HOST_H
+#define RT_RULES_HOST_H
+
+#include "diagnosis/words.h"
+
+/* host.c. A check returns true, with the finding concluded, if the fault is there. */
+bool rt_check_devices(struct rt_finding *finding, const struct rt_host *host);
+bool rt_check_node(struct rt_finding *finding, const struct rt_host *host, const char *device);
+void rt_state_no_provider(struct rt_finding *finding, const struct rt_host *host,
+			  const struct rt_ev_host_device *device);
+
+/* port.c */
+void rt_state_port_down(struct rt_finding *finding, const struct rt_host *host,
+			const struct rt_ev_port *port);
+
+/* memory.c */
+struct rt_text rt_memlock_advice(const struct rt_host *host);
+
+/* gid.c. The slot to use for this peer, or for most peers if that is NULL. */
+const struct rt_ev_gid *rt_best_gid(const struct rt_host *host, const struct rt_ev_port *port,
+				    const struct rt_name *peer);
+/* "index 3 (192.0.2.1, RoCE v2, eth0)" */
+struct rt_text rt_gid_slot_text(const struct rt_ev_gid *gid);
+
+/* usable.c: the IP addresses that rdma_cm can use. */
+#define RT_USABLE_KEPT 4
+
+struct rt_usable {
+	size_t count;
+	struct {
+		struct rt_name address;
+		struct rt_text text; /* with its port and interface */
+	} item[RT_USABLE_KEPT];
+};
+
+/* With a port, only that one's. The family asked for comes first. */
+struct rt_usable rt_usable_addresses(const struct rt_host *host, const struct rt_ev_port *only,
+				     bool ipv4);
+const struct rt_ev_port *rt_port_of_netdev(const struct rt_host *host, const char *netdev);
+
+#endif
