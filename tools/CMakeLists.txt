@@ -8,7 +8,9 @@ string(REGEX REPLACE ".." "0x\\0," style "${style}")
 file(CONFIGURE OUTPUT report_style.inc CONTENT "${style}")
 
 file(GLOB sources CONFIGURE_DEPENDS *.c */*.c)
-add_executable(rdmatrace ${sources})
+# doctor reads the host with the preload's own readers, so that the two see the same facts.
+file(GLOB host_readers CONFIGURE_DEPENDS ../preload/host/*.c)
+add_executable(rdmatrace ${sources} ${host_readers})
 target_include_directories(rdmatrace PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(rdmatrace PRIVATE events engine job PkgConfig::TOOL_LIBRARIES ${CMAKE_DL_LIBS})
 set_target_properties(rdmatrace PROPERTIES
