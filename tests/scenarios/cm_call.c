@@ -1,0 +1,149 @@
+/* Addresses that rdma_cm cannot use, and calls that are out of turn. */
+#include "alone.h"
+
+static struct rdma_cm_id *new_id(struct end *end)
+{
+	struct rdma_cm_id *id;
+
+	end->channel = end->channel ?: rdma_create_event_channel();
+	MUST(!rdma_create_id(end->channel, &id, NULL, RDMA_PS_TCP));
+	return id;
+}
+
+static bool resolves(struct end *end, const char *address, int timeout_ms)
+{
+	end->id = new_id(end);
+	return !rdma_resolve_addr(end->id, NULL, address_of(address, end->port), timeout_ms) &&
+	       next_event(end)->event == RDMA_CM_EVENT_ADDR_RESOLVED &&
+	       !rdma_resolve_route(end->id, timeout_ms) &&
+	       next_event(end)->event == RDMA_CM_EVENT_ROUTE_RESOLVED;
+}
+
+static void resolve_or_own(struct end *end, const char *address)
+{
+	MUST(resolves(end, end->fixed ? end->self : address, 2000) == end->fixed);
+}
+
+/* An interface with no RDMA device, on a network of its own. */
+static void add_plain_interface(const char *name, const char *address)
+{
+	shell("ip link show %s >/dev/null 2>&1 || { ip link add %s type dummy && ip address add "
+	      "%s/28 dev %s && ip link set %s up; }",
+	      name, name, address, name, name);
+}
+
+SCENARIO(loopback_destination, BOTH, ALONE)
+{
+	resolve_or_own(end, "127.0.0.1");
+	EXPECT_ERROR("cm.loopback-address");
+	expect("both", "connect to %s", end->self);
+}
+
+SCENARIO(route_not_rdma, BOTH, ALONE)
+{
+	add_plain_interface("plain", "192.0.2.1");
+	resolve_or_own(end, "192.0.2.2");
+	EXPECT_ERROR("cm.address-not-rdma");
+	expect("both", "the route to 192.0.2.2 leaves by plain");
+	expect("both", "%s (%s0 port 1, eth0)", end->self, getenv("DEVICE"));
+	give_up_unless_fixed(end);
+}
+
+SCENARIO(bind_not_rdma, BOTH, ALONE)
+{
+	add_plain_interface("plain", "192.0.2.1");
+	REFUSED(end, -1,
+		rdma_bind_addr(new_id(end),
+			       address_of(end->fixed ? end->self : "192.0.2.1", end->port)));
+	EXPECT_ERROR("cm.address-not-rdma");
+	expect("both", "192.0.2.1 is the address of plain");
+	give_up_unless_fixed(end);
+}
+
+SCENARIO(every_address_tried, RXE, ALONE)
+{
+	const char *const addresses[] = { end->self, "192.0.2.1" };
+
+	add_plain_interface("plain", "192.0.2.1");
+	for (volatile int i = 0; i < (end->fixed ? 1 : 2); i++)
+		MUST(!rdma_bind_addr(new_id(end), address_of(addresses[i], 0)) == !i);
+	expect("finding", "none");
+}
+
+SCENARIO(bind_not_local, RXE, ALONE)
+{
+	REFUSED(end, -1,
+		rdma_bind_addr(new_id(end),
+			       address_of(end->fixed ? end->self : "198.51.100.77", end->port)));
+	EXPECT_ERROR("cm.address-not-local");
+	expect("both", "198.51.100.77 is not an address of this host");
+	give_up_unless_fixed(end);
+}
+
+SCENARIO(peer_absent, BOTH, ALONE)
+{
+	resolve_or_own(end, "198.51.100.78");
+	EXPECT_ERROR("cm.peer-unresolved");
+	expect("both", "the route to 198.51.100.78 leaves by eth0");
+}
+
+SCENARIO(no_route, RXE, ALONE)
+{
+	resolve_or_own(end, "192.0.2.200");
+	EXPECT_ERROR("cm.peer-unresolved");
+	expect("both", "no route to 192.0.2.200");
+}
+
+SCENARIO(port_in_use, BOTH, ALONE)
+{
+	listen_on(end, end->port);
+	REFUSED(end, -1,
+		rdma_bind_addr(new_id(end), address_of(end->self, end->port + end->fixed)));
+	EXPECT_ERROR("cm.port-in-use");
+	expect("both", "port %d is already bound", end->port);
+	expect("both", "this process holds it");
+}
+
+SCENARIO(route_step_skipped, BOTH, ALONE)
+{
+	if (end->fixed) {
+		listen_on(end, end->port);
+		resolve(end, end->self, end->port);
+	} else {
+		MUST(!rdma_resolve_addr(end->id = new_id(end), NULL,
+					address_of(end->self, end->port), 2000));
+		take_event(end, RDMA_CM_EVENT_ADDR_RESOLVED);
+	}
+	create_qp(end);
+	REFUSED(end, -1, rdma_connect(end->id, &end->param));
+	EXPECT_ERROR("cm.wrong-state");
+	expect("both", "call rdma_resolve_route first");
+}
+
+/* librdmacm crashes here, so the finding must be out before the call. */
+SCENARIO(address_step_skipped, RXE, ALONE)
+{
+	EXPECT_ERROR("cm.wrong-state");
+	expect("both", "call rdma_resolve_addr first");
+	if (end->fixed)
+		resolve(end, end->self, end->port);
+	else
+		HERE(rdma_resolve_route(new_id(end), 2000));
+}
+
+SCENARIO(private_data_too_long, RXE)
+{
+	static const char data[57];
+
+	end->param.private_data = data;
+	end->param.private_data_len = sizeof(data) - end->fixed;
+	if (end->fixed) {
+		connect_cm(end);
+	} else if (end->client) {
+		resolve(end, end->peer, end->port);
+		create_qp(end);
+		REFUSED(end, -1, rdma_connect(end->id, &end->param));
+		EXPECT_ERROR("cm.private-data-too-long");
+		expect("both", "private_data_len is 57, above the limit of 56");
+	}
+}

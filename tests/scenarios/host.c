@@ -1,0 +1,144 @@
+/* Hosts that lack something. Most see their own /dev or /etc, so that others can run beside them.
+ */
+#include <linux/capability.h>
+#include <sched.h>
+#include <sys/mount.h>
+#include <sys/resource.h>
+
+#include "alone.h"
+
+static void private_mounts(void)
+{
+	MUST(!unshare(CLONE_NEWNS) && !mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL));
+}
+
+static void private_nodes(void)
+{
+	private_mounts();
+	shell("copy=$(mktemp -d) && cp -a /dev/infiniband/. $copy && chmod 755 $copy && mount "
+	      "--bind $copy /dev/infiniband");
+}
+
+static int count_devices(void)
+{
+	int count = 0;
+
+	HERE(ibv_get_device_list(&count));
+	return count;
+}
+
+SCENARIO(no_device, RXE, ALONE, EXCLUSIVE)
+{
+	if (!end->fixed)
+		shell("rdma link delete rxe0");
+	MUST(count_devices() == end->fixed);
+	if (!end->fixed)
+		shell("rdma link add rxe0 type rxe netdev eth0 && chmod 666 /dev/infiniband/*");
+	EXPECT_ERROR("host.no-device");
+	expect("both", "rdma link add");
+	give_up_unless_fixed(end);
+}
+
+SCENARIO(no_provider, BOTH, ALONE)
+{
+	private_mounts();
+	MUST(end->fixed || !mount("none", "/etc/libibverbs.d", "tmpfs", 0, NULL));
+	NOT_MADE(end, rdma_create_event_channel());
+	EXPECT_ERROR("host.no-provider");
+	expect("both", "lib%s-rdmav", getenv("DEVICE"));
+	give_up_unless_fixed(end);
+}
+
+SCENARIO(node_missing, RXE, ALONE)
+{
+	private_nodes();
+	if (!end->fixed)
+		shell("rm /dev/infiniband/uverbs*");
+	MUST(count_devices() == end->fixed);
+	EXPECT_ERROR("host.device-node-missing");
+	expect("both", "/dev/infiniband/uverbs0");
+	give_up_unless_fixed(end);
+}
+
+SCENARIO(node_denied, RXE, ALONE)
+{
+	private_nodes();
+	shell("chown 1234 /dev/infiniband/uverbs0 && chmod %s /dev/infiniband/uverbs0",
+	      end->fixed ? "666" : "600");
+	drop_capability(CAP_DAC_OVERRIDE);
+	NOT_MADE(end, ibv_open_device(ibv_get_device_list(NULL)[0]));
+	EXPECT_ERROR("host.device-node-denied");
+	expect("both", "with uid 0, may not open /dev/infiniband/uverbs0");
+	expect("both", "mode 0600, owner 1234");
+	give_up_unless_fixed(end);
+}
+
+SCENARIO(cm_node_missing, RXE, ALONE)
+{
+	struct rdma_cm_id *id;
+
+	private_nodes();
+	if (!end->fixed)
+		shell("rm /dev/infiniband/rdma_cm");
+	REFUSED(end, -1, rdma_create_id(NULL, &id, NULL, RDMA_PS_TCP));
+	EXPECT_ERROR("host.cm-module-missing");
+	expect("both", "rdma_ucm");
+	give_up_unless_fixed(end);
+}
+
+static void open_spare_device(struct end *end)
+{
+	shell("ip link add spare type dummy && ip address add 203.0.113.1/24 dev spare && ip link "
+	      "set spare %s && rdma link add spare0 type rxe netdev spare",
+	      end->fixed ? "up" : "down");
+	for (struct ibv_device **device = ibv_get_device_list(NULL); *device; device++)
+		if (!strcmp((*device)->name, "spare0"))
+			end->context = ibv_open_device(*device);
+	MUST(end->context);
+}
+
+static void remove_spare_device(struct end *end)
+{
+	expect("both", "spare0 port 1 is not active: it is IBV_PORT_DOWN");
+	expect("both", "active ports on this host: rxe0 port 1");
+	finish(end);
+	shell("rdma link delete spare0 && ip link delete spare");
+	exit(!end->fixed);
+}
+
+SCENARIO(port_down, RXE, ALONE, EXCLUSIVE)
+{
+	open_spare_device(end);
+	create_qp(end);
+	aim_at(end, "203.0.113.1", end->qp->qp_num);
+	MUST(!move_to(end, IBV_QPS_INIT, init_mask));
+	MUST(!move_to(end, IBV_QPS_RTR, rtr_mask) == end->fixed);
+	EXPECT_ERROR("host.port-down");
+	remove_spare_device(end);
+}
+
+SCENARIO(port_down_checked_by_program, RXE, ALONE, EXCLUSIVE)
+{
+	struct ibv_port_attr port;
+
+	open_spare_device(end);
+	MUST(!ibv_query_port(end->context, 1, &port) &&
+	     (port.state == IBV_PORT_ACTIVE) == end->fixed);
+	expect_cause("error likely", "host.port-down");
+	remove_spare_device(end);
+}
+
+SCENARIO(fd_limit, RXE, ALONE)
+{
+	const rlim_t limit = end->fixed ? 512 : 128;
+	int made = 0;
+
+	open_device(end);
+	MUST(!setrlimit(RLIMIT_NOFILE, &(struct rlimit){ limit, 4096 }));
+	while (made < 200 && ibv_create_comp_channel(end->context))
+		made++;
+	MUST((made == 200) == end->fixed);
+	EXPECT_ERROR("host.fd-limit");
+	expect("both", "limit of 128 file descriptors");
+	expect("both", "%d completion channels", made);
+}
