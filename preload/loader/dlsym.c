@@ -37,9 +37,33 @@ static rt_dlvsym_function *real_dlvsym(void)
 	return next(&next_dlvsym, "dlvsym", rt_libc_dlvsym());
 }
 
+/* Fails as a lookup of a missing name does, with dlerror() set, since nothing after us has it. */
+static void *missing_dlsym(void *handle, const char *name)
+{
+	(void)handle;
+	return rt_next_symbol(name);
+}
+
+static void *missing_dlvsym(void *handle, const char *name, const char *version)
+{
+	(void)version;
+	return missing_dlsym(handle, name);
+}
+
+static bool is_off(void)
+{
+	const char *level = getenv("RDMATRACE_LEVEL");
+
+	return level && !strcasecmp(level, "off");
+}
+
 static void *substitute(const char *name, void *found)
 {
-	return found ? rt_wrapper_for(rt_symbol_named(name), found) : NULL;
+	enum rt_symbol symbol = rt_symbol_named(name);
+
+	if (rt_is_hollow(symbol, found))
+		return missing_dlsym(NULL, name);
+	return found && !is_off() ? rt_wrapper_for(symbol, found) : found;
 }
 
 static void *wrapped_dlsym(void *handle, const char *name)
@@ -52,24 +76,37 @@ static void *wrapped_dlvsym(void *handle, const char *name, const char *version)
 	return substitute(name, real_dlvsym()(handle, name, version));
 }
 
-/* RTLD_NEXT and RTLD_DEFAULT depend on who asks, so they must keep their return address. */
-static bool is_ours(void *handle, const char *name)
-{
-	const char *level;
+enum route {
+	AS_IT_IS,
+	WRAPPED,
+	MISSING
+};
 
-	if (handle == RTLD_NEXT || handle == RTLD_DEFAULT ||
-	    rt_symbol_named(name) == RT_SYMBOL_COUNT)
-		return false;
-	level = getenv("RDMATRACE_LEVEL");
-	return !level || strcasecmp(level, "off") != 0;
+/*
+ * RTLD_NEXT and RTLD_DEFAULT depend on who asks, so they must keep their return address. Programs
+ * use them to test for a feature, and a wrapper alone must not make that test succeed.
+ */
+static enum route route(void *handle, const char *name)
+{
+	enum rt_symbol symbol = rt_symbol_named(name);
+
+	if (symbol == RT_SYMBOL_COUNT)
+		return AS_IT_IS;
+	if (handle != RTLD_NEXT && handle != RTLD_DEFAULT)
+		return WRAPPED;
+	return rt_is_hollow(symbol, rt_libc_dlsym()(RTLD_DEFAULT, name)) ? MISSING : AS_IT_IS;
 }
 
 rt_dlsym_function *rt_route_dlsym(void *handle, const char *name)
 {
-	return is_ours(handle, name) ? wrapped_dlsym : real_dlsym();
+	enum route way = route(handle, name);
+
+	return way == WRAPPED ? wrapped_dlsym : way == MISSING ? missing_dlsym : real_dlsym();
 }
 
 rt_dlvsym_function *rt_route_dlvsym(void *handle, const char *name)
 {
-	return is_ours(handle, name) ? wrapped_dlvsym : real_dlvsym();
+	enum route way = route(handle, name);
+
+	return way == WRAPPED ? wrapped_dlvsym : way == MISSING ? missing_dlvsym : real_dlvsym();
 }

@@ -2,8 +2,7 @@
 
 #include <dlfcn.h>
 #include <errno.h>
-#include <stdbool.h>
-#include <string.h>
+#include <stdlib.h>
 
 #include "preload/core/shared.h"
 
@@ -22,18 +21,23 @@ static const struct {
 
 static void *real[RT_SYMBOL_COUNT];
 
-static const char *library_of(enum rt_symbol symbol)
+static struct library {
+	const char *version_prefix, *soname;
+	void *private_copy; /* the handle of the one in use, if it is not in the global scope */
+} libraries[] = {
+	{ "IBVERBS_", "libibverbs.so.1", NULL },
+	{ "RDMACM_", "librdmacm.so.1", NULL },
+	{ "MLX5_", "libmlx5.so.1", NULL },
+	{ "EFA_", "libefa.so.1", NULL },
+};
+
+static struct library *library_of(enum rt_symbol symbol)
 {
-	switch (symbols[symbol].version[0]) {
-	case 'I':
-		return "libibverbs.so.1";
-	case 'R':
-		return "librdmacm.so.1";
-	case 'M':
-		return "libmlx5.so.1";
-	default:
-		return "libefa.so.1";
-	}
+	struct library *library = libraries;
+
+	while (library->version_prefix[0] != symbols[symbol].version[0])
+		library++;
+	return library;
 }
 
 /* The handle is never closed, so a dlclose by the application cannot leave the pointer dangling. */
@@ -66,16 +70,38 @@ static void *next_preloaded(enum rt_symbol symbol, void *versioned)
 	return any;
 }
 
+/*
+ * RTLD_NEXT cannot see a library that a plug-in loaded for itself. It need not have its usual name
+ * either: Python wheels rename the copies that they bundle, and a stub may have no versions.
+ */
+static void *look_up_private(enum rt_symbol symbol)
+{
+	struct library *library = library_of(symbol);
+	void *handle = dlopen(library->soname, RTLD_LAZY | RTLD_NOLOAD);
+	void *function = handle ? look_up(handle, symbol) : NULL;
+	char *path = function ? NULL : rt_library_defining(symbols[symbol].name);
+
+	if (path && (handle = dlopen(path, RTLD_LAZY | RTLD_NOLOAD)))
+		function = look_up(handle, symbol) ?: rt_libc_dlsym()(handle, symbols[symbol].name);
+	free(path);
+	if (function && !RT_ACQUIRE(library->private_copy))
+		RT_RELEASE(library->private_copy, handle);
+	return function;
+}
+
 /* A failure is not remembered: the library may be loaded later. */
 static RT_COLD void *resolve(enum rt_symbol symbol)
 {
 	int saved_errno = errno;
-	void *function = next_preloaded(symbol, look_up(RTLD_NEXT, symbol));
-	void *library;
+	void *in_use = RT_ACQUIRE(library_of(symbol)->private_copy);
+	void *global = look_up(RTLD_NEXT, symbol);
+	void *function = next_preloaded(symbol, global);
 
-	/* RTLD_NEXT cannot see a library that a plug-in loaded for itself. */
-	if (!function && (library = dlopen(library_of(symbol), RTLD_LAZY | RTLD_NOLOAD)))
-		function = look_up(library, symbol);
+	/* One copy's objects must not reach another copy that was loaded since. */
+	if (in_use && function == global)
+		function = look_up(in_use, symbol) ?: global;
+	if (!function)
+		function = look_up_private(symbol);
 	if (function)
 		keep(symbol, function);
 	dlerror();
@@ -92,9 +118,7 @@ enum rt_symbol rt_symbol_named(const char *name)
 {
 	int symbol = 0;
 
-	if (!strstr(name, "ibv_") && !strstr(name, "rdma_") && !strstr(name, "dv_"))
-		return RT_SYMBOL_COUNT;
-	while (symbol < RT_SYMBOL_COUNT && strcmp(symbols[symbol].name, name) != 0)
+	while (symbol < RT_SYMBOL_COUNT && rt_compare(symbols[symbol].name, name, SIZE_MAX))
 		symbol++;
 	return symbol;
 }
@@ -106,4 +130,9 @@ enum rt_symbol rt_symbol_named(const char *name)
 void *rt_wrapper_for(enum rt_symbol symbol, void *found)
 {
 	return found == rt_real(symbol) ? symbols[symbol].wrapper : found;
+}
+
+bool rt_is_hollow(enum rt_symbol symbol, const void *found)
+{
+	return found == symbols[symbol].wrapper && !rt_real(symbol);
 }

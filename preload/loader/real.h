@@ -2,6 +2,7 @@
 #ifndef RT_REAL_H
 #define RT_REAL_H
 
+#include <stdbool.h>
 #include <stddef.h>
 
 enum rt_symbol {
@@ -17,13 +18,19 @@ void *rt_real(enum rt_symbol symbol);
 enum rt_symbol rt_symbol_named(const char *name);
 /* Given what a lookup in one library found, returns the wrapper that forwards to it, or itself. */
 void *rt_wrapper_for(enum rt_symbol symbol, void *found);
+/* True if what a lookup found is a wrapper with nothing behind it. */
+bool rt_is_hollow(enum rt_symbol symbol, const void *found);
 
 typedef void *rt_dlsym_function(void *handle, const char *name);
 typedef void *rt_dlvsym_function(void *handle, const char *name, const char *version);
 
-/* libc.c. The C library's own, found without calling either. */
+/* elf.c. The C library's own, found without calling either. */
 rt_dlsym_function *rt_libc_dlsym(void);
 rt_dlvsym_function *rt_libc_dlvsym(void);
 void *rt_next_symbol(const char *name);
+/* The path, to be freed, of the first library after this one that defines the name, or NULL. */
+char *rt_library_defining(const char *name);
+/* As strncmp. A sanitizer asks for dlsym before its own string functions work. */
+int rt_compare(const char *text, const char *start, size_t limit);
 
 #endif

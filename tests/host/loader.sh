@@ -4,7 +4,10 @@
 # RUN is how to start a program with the libraries in $1 preloaded.
 check_loader() { # RUN LIBRARY BIN
   local run=$1 library=$2 bin=$3 how
-  for how in dlsym dlvsym dlclose "plugin $bin/libloader_plugin.so"; do
+  # Python wheels bundle libibverbs under another name. This one is as long, so the files stay valid.
+  LC_ALL=C sed 's|libibverbs.so.1|./verbs-ab.so.1|g' "$bin/../standin/libibverbs.so.1" >verbs-ab.so.1
+  LC_ALL=C sed 's|libibverbs.so.1|./verbs-ab.so.1|g' "$bin/libloader_plugin.so" >wheel.so
+  for how in dlsym dlvsym dlclose "plugin $bin/libloader_plugin.so" "plugin ./wheel.so" "two_copies ./wheel.so"; do
     # shellcheck disable=SC2086 # the plug-in's path is a second word
     $run "$library" "$bin/loader" $how >a.out 2>&1
     has a.out "status 10"

@@ -3,19 +3,10 @@
  * does. It does not link that library. Built with PLUGIN, it is a plug-in that does.
  */
 #include <dlfcn.h>
-#include <errno.h>
 #include <infiniband/verbs.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
-#define SIZE 4096
-#define ACCESS (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE)
-#define MUST(condition) ((condition) ? (void)0 : (printf("failed: %s\n", #condition), exit(1)))
-
-#ifdef PLUGIN
-#define VERB(name) (name)
-#else
+#ifndef PLUGIN
 static void *library;
 static int versioned;
 #define VERB(name)                                                              \
@@ -23,41 +14,18 @@ static int versioned;
 					: dlsym(library, #name)))
 #endif
 
-static void connect_to_itself(struct ibv_qp *qp)
-{
-	struct ibv_qp_attr attr = {
-		.qp_state = IBV_QPS_INIT,
-		.port_num = 1,
-		.qp_access_flags = ACCESS,
-		.path_mtu = IBV_MTU_1024,
-		.dest_qp_num = qp->qp_num,
-		.timeout = 18,
-		.retry_cnt = 7,
-		.ah_attr = { .is_global = 1,
-			     .port_num = 1,
-			     .grh = { .sgid_index = 1,
-				      .hop_limit = 1,
-				      .dgid.raw = { [10] = 0xff, 0xff, 198, 51, 100, 1 } } }
-	};
+#include "loop.h"
 
-	MUST(!VERB(ibv_modify_qp)(
-		qp, &attr, IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS));
-	attr.qp_state = IBV_QPS_RTR;
-	MUST(!VERB(ibv_modify_qp)(qp, &attr,
-				  IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
-					  IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC |
-					  IBV_QP_MIN_RNR_TIMER));
-	attr.qp_state = IBV_QPS_RTS;
-	MUST(!VERB(ibv_modify_qp)(qp, &attr,
-				  IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
-					  IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC));
-}
-
-int overrun(void);
-int overrun(void)
+/* `midway`, if given, is called once the device is open. */
+int overrun(void (*midway)(void));
+int overrun(void (*midway)(void))
 {
 	static char buffer[SIZE];
 	struct ibv_context *context = VERB(ibv_open_device)(VERB(ibv_get_device_list)(NULL)[0]);
+
+	if (midway)
+		midway();
+
 	struct ibv_pd *pd = VERB(ibv_alloc_pd)(context);
 	struct ibv_mr *mr = VERB(ibv_reg_mr)(pd, buffer, SIZE, ACCESS);
 	struct ibv_cq *cq = VERB(ibv_create_cq)(context, 8, NULL, NULL, 0);
@@ -103,19 +71,34 @@ static void look_up_others(void)
 	puts("lookups are unchanged");
 }
 
+/* A wrapper with no library behind it must not pass for that library. */
+static void probe(void)
+{
+	MUST(!dlsym(RTLD_DEFAULT, "ibv_get_device_list") &&
+	     strstr(dlerror(), "ibv_get_device_list"));
+	MUST(!dlvsym(RTLD_NEXT, "rdma_connect", "RDMACM_1.0") && dlerror());
+	MUST(!dlsym(dlopen(NULL, RTLD_NOW), "ibv_reg_mr") && dlerror());
+	puts("no RDMA here");
+	MUST(dlopen("libibverbs.so.1", RTLD_NOW | RTLD_GLOBAL));
+	MUST(dlsym(RTLD_DEFAULT, "ibv_reg_mr") && !dlerror());
+	MUST(!dlsym(RTLD_DEFAULT, "ibv_reg_mr_ex") && dlerror());
+}
+
+static void load_second_copy(void)
+{
+	MUST(dlopen("libibverbs.so.1", RTLD_NOW | RTLD_GLOBAL));
+}
+
 int main(int argc, char **argv)
 {
-	struct ibv_device **(*probe)(int *count);
-
 	MUST(argc >= 2);
-	if (!strcmp(argv[1], "plugin")) {
-		library = open_library(argv[2]);
-		return ((int (*)(void))dlsym(library, "overrun"))();
+	if (argc == 3) {
+		__typeof__(overrun) *in_plugin = dlsym(open_library(argv[2]), "overrun");
+
+		return in_plugin(strcmp(argv[1], "two_copies") != 0 ? NULL : load_second_copy);
 	}
 	if (!strcmp(argv[1], "probe")) {
-		probe = dlsym(RTLD_DEFAULT, "ibv_get_device_list");
-		MUST(!probe || (!probe(NULL) && errno == ENOSYS));
-		puts("no RDMA here");
+		probe();
 		return 0;
 	}
 	library = open_library("libibverbs.so.1");
@@ -128,6 +111,6 @@ int main(int argc, char **argv)
 		MUST(VERB(ibv_get_device_list)(NULL) && !dlclose(library));
 		library = open_library("libibverbs.so.1");
 	}
-	return overrun();
+	return overrun(NULL);
 }
 #endif
