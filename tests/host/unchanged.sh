@@ -6,7 +6,8 @@ unchanged() { # CASE [ARGUMENT]
   local mode
   for mode in limited preloaded recorded; do
     # The pipe also waits for a child that outlives the command.
-    { "$mode" standin_case "$@" 2>"$mode.log"; echo "status $?"; } | cat >"$mode.out"
+    { "$mode" standin_case "$@" 2>"$mode.log"; echo "status $?" >status; } | cat >"$mode.out"
+    cat status >>"$mode.out"
   done
   lacks limited.out '^failed'
   equal "$(cat preloaded.out)" "$(cat limited.out)" "output with the library"
