@@ -44,5 +44,9 @@ stop_server() {
 # Both hosts wait here for each other.
 meet() { barrier "${PWD##*/}.$1"; }
 
+# QEMU translates a library again for each address that it is loaded at, so this makes a process
+# start three times as fast. Not for suites that need two processes' buffers to differ in address.
+fix_addresses() { echo 0 >/proc/sys/kernel/randomize_va_space; }
+
 # Sharing one daemon saves each `record` from starting its own.
 start_system_daemon() { lttng-sessiond --daemonize --no-kernel --quiet; }
