@@ -55,6 +55,20 @@ wraps_everything_in() { # FOLDER
   equal "$(exports "$LIBRARY" | comm -13 - wanted.txt)" "" "functions that are not wrapped"
 }
 
+test_exports_of_rdma_core_65() {
+  "$TESTS/lab/get-rdma-core-65" "$BUILD" >a.out 2>&1 || fail "rdma-core 65 is missing"
+  wraps_everything_in "$BUILD/rdma-core-65/lib"
+  exports "$BUILD"/rdma-core-65/lib/lib{ibverbs,rdmacm,mlx5,efa}.so.1 >real.txt
+  equal "$(exports "$LIBRARY" | grep @ | comm -23 - real.txt)" "" "wrappers with a version that rdma-core lacks"
+}
+
+test_builds_against_rdma_core_65() {
+  "$TESTS/lab/get-rdma-core-65" "$BUILD" >a.out 2>&1 || fail "rdma-core 65 is missing"
+  cc -fsyntax-only -Wall -Wextra -Werror -D_GNU_SOURCE -DRT_VERSION='""' -I"$TESTS/.." \
+    -isystem "$BUILD/rdma-core-65/include" "$TESTS"/../preload/*/*.c "$TESTS"/../diagnosis/{.,*}/*.c \
+    "$TESTS/../tracepoints/constants.c" >a.out 2>&1 || fail "the newer headers break the build"
+}
+
 test_exports() {
   wraps_everything_in "$(pkg-config --variable=libdir libibverbs)"
   equal "$(nm -D --defined-only "$LIBRARY" | awk '$2 != "A" { print $3 }' | grep -vE '^(_?ibv|rdma|mlx5dv|efadv)_' | xargs)" \
