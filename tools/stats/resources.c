@@ -57,6 +57,17 @@ static void time_cm_event(struct rt_stats *stats, struct rt_thing *id, const str
 	}
 }
 
+/* rdma_create_ep resolves the address by a call that cannot be seen. */
+static void begin_with_endpoint(const struct rt_actor *actor, struct rt_thing *id, uint32_t tid)
+{
+	for (const GList *link = actor->open_calls; link; link = link->next) {
+		const struct rt_event *entry = link->data;
+
+		if (entry->type == RT_EV_rdma_create_ep_entry && entry->tid == tid && id && !id->data)
+			begin(id, RT_PHASE_ADDRESS, entry->time);
+	}
+}
+
 static void time_qp_move(struct rt_stats *stats, struct rt_thing *qp, const struct rt_event *event)
 {
 	if (!(event->modify_qp.attr_mask & IBV_QP_STATE))
@@ -92,6 +103,7 @@ void rt_time_phases(struct rt_stats *stats, struct rt_actor *actor, const struct
 		begin(subject, RT_PHASE_ACCEPT, event->time);
 		break;
 	case RT_EV_rdma_get_cm_event:
+		begin_with_endpoint(actor, subject, event->tid);
 		time_cm_event(stats, subject, event);
 		break;
 	case RT_EV_ibv_modify_qp:
