@@ -101,7 +101,7 @@ static void mark(struct rt_export *export, const struct rt_failure *failure, con
 			  rt_json_finding(failure));
 }
 
-/* The root causes are repeated on a track above the processes, where they cannot be missed. */
+/* The root causes are repeated on a track of their own, so that nobody has to search. */
 static void mark_root_causes(struct rt_export *export)
 {
 	const struct rt_job *job = export->view.job;

@@ -13,7 +13,7 @@ struct step {
 	char *title, *details;
 	const char *site;
 	bool failed;
-	bool listed; /* a request, which can be listed long after it was posted */
+	bool listed;	   /* a request, which can be listed long after it was posted */
 	const char *arrow; /* what arrived here, or NULL */
 	bool leaves;	   /* the arrow is a request's, and starts here instead */
 	guint left_out;	   /* steps just before this one */
@@ -104,8 +104,8 @@ static struct rt_text title_of(const struct rt_event *event)
 		return rt_named(rt_wc_status_names, event->completion_error.status);
 	case RT_EV_request:
 		return event->request.queue == RT_QUEUE_SEND
-			? rt_format("post %s", rt_operation(event->request.opcode))
-			: rt_format("a receive, posted earlier");
+			       ? rt_format("post %s", rt_operation(event->request.opcode))
+			       : rt_format("a receive, posted earlier");
 	case RT_EV_ibv_modify_qp:
 		if (!(event->modify_qp.attr_mask & IBV_QP_STATE))
 			return rt_call_name(event->type);
@@ -331,7 +331,8 @@ static void write_step(struct rt_page *page, const struct step *step, bool two_s
 			"class='lines'></td><td>%s</td></tr>",
 			step->side ? "" : rt_counted(step->left_out, "more step").text,
 			step->side ? rt_counted(step->left_out, "more step").text : "");
-	rt_html(page, "<tr><td class='time'>%s%s</td>", step->listed ? "by " : "", rt_time_text(step->time).text);
+	rt_html(page, "<tr><td class='time'>%s%s</td>", step->listed ? "by " : "",
+		rt_time_text(step->time).text);
 	write_cell(page, step, 0);
 	rt_html(page, "<td class='lines'>");
 	if (step->arrow && two_sided)

@@ -63,7 +63,8 @@ static void begin_with_endpoint(const struct rt_actor *actor, struct rt_thing *i
 	for (const GList *link = actor->open_calls; link; link = link->next) {
 		const struct rt_event *entry = link->data;
 
-		if (entry->type == RT_EV_rdma_create_ep_entry && entry->tid == tid && id && !id->data)
+		if (entry->type == RT_EV_rdma_create_ep_entry && entry->tid == tid && id &&
+		    !id->data)
 			begin(id, RT_PHASE_ADDRESS, entry->time);
 	}
 }

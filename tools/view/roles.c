@@ -282,5 +282,6 @@ bool rt_is_traffic(enum rt_event_type type)
 bool rt_is_news(enum rt_event_type type)
 {
 	return type == RT_EV_process_start || type == RT_EV_process_exit || type == RT_EV_blocked ||
-	       type == RT_EV_process_stall || type == RT_EV_coverage || type == RT_EV_completion_error;
+	       type == RT_EV_process_stall || type == RT_EV_coverage ||
+	       type == RT_EV_completion_error;
 }
