@@ -4,67 +4,33 @@
 
 #include "tools/command.h"
 #include "tools/trace/load.h"
+#include "tools/trace/store.h"
 #include "tools/trace/trace.h"
 
-struct loader {
-	struct rt_job *job;
-	GHashTable *engines; /* by process id */
-	GArray *exits;	     /* of command_exit events, which own their command */
-	uint32_t newest_format;
-};
-
-static struct rt_engine *engine_for(struct loader *loader, const struct rt_event *event,
-				    int64_t wall_offset, const char *host)
+static void replay_all(const struct rt_store *store, struct rt_progress *progress,
+		       struct rt_job *job)
 {
-	struct rt_engine *engine = g_hash_table_lookup(loader->engines, &event->process);
+	for (guint i = 0; i < store->processes->len; i++) {
+		struct rt_engine *engine = g_new0(struct rt_engine, 1);
 
-	if (engine)
-		return engine;
-	engine = g_new0(struct rt_engine, 1);
-	engine->source_line = rt_source_line;
-	engine->process.id = event->process;
-	engine->process.wall_offset = wall_offset;
-	engine->process.start.host = rt_name_of(host); /* in case its start was not recorded */
-	g_hash_table_insert(loader->engines, &engine->process.id, engine);
-	if (!RT_APPEND(loader->job->engines, engine))
-		g_error("out of memory");
-	return engine;
-}
-
-static void on_event(void *data, const struct rt_event *event, int64_t wall_offset,
-		     const char *host)
-{
-	struct loader *loader = data;
-	struct rt_engine *engine;
-
-	if (event->type == RT_EV_command_exit) {
-		struct rt_event ended = *event;
-
-		ended.command_exit.command = g_strdup(event->command_exit.command ?: "");
-		g_array_append_val(loader->exits, ended);
-		return;
+		engine->source_line = rt_source_line;
+		rt_store_replay(store, i, engine);
+		if (!RT_APPEND(job->engines, engine))
+			g_error("out of memory");
+		rt_progress_show(progress, "replaying processes",
+				 (double)i / store->processes->len);
 	}
-	if (event->type == RT_EV_process_start)
-		loader->newest_format = MAX(loader->newest_format, event->process_start.format);
-	engine = engine_for(loader, event, wall_offset, host);
-	/* Two sessions can record the same process. */
-	if (event->seq > engine->process.last_seq)
-		rt_engine_feed(engine, event);
 }
 
 /* Only the child of `record` itself has a known signal. After exec, it is the last with its pid. */
-static void apply_exit(struct rt_job *job, const struct rt_event *event, size_t *silent)
+static void apply_exit(const GPtrArray *launched, const struct rt_event *event)
 {
 	const struct rt_ev_command_exit *ended = &event->command_exit;
 	struct rt_process *child = NULL;
-	bool any = false;
 
-	RT_EACH_PROCESS(engine, job) {
-		struct rt_process *process = &engine->process;
+	for (guint i = 0; i < launched->len; i++) {
+		struct rt_process *process = launched->pdata[i];
 
-		if (process->start.launch != ended->launch)
-			continue;
-		any = true;
 		process->recorded_to_end = true;
 		if (process->pid == ended->child &&
 		    (!child || process->first_time > child->first_time))
@@ -77,26 +43,40 @@ static void apply_exit(struct rt_job *job, const struct rt_event *event, size_t 
 		child->exited = !ended->signal;
 		child->exit_status = ended->status;
 	}
-	if (!any && !(*silent)++)
-		rt_add_line(&job->gaps,
-			    "`%s` on host %s made no RDMA call that could be seen. Either it made "
-			    "none, or it is linked statically or setuid, "
-			    "clears its environment, or loads libibverbs with RTLD_DEEPBIND.",
-			    ended->command, ended->host.text);
 }
 
-static void read_one(struct loader *loader, const char *path)
+static void apply_exits(struct rt_job *job, const GArray *exits)
 {
-	struct rt_reader reader = { .on_event = on_event, .data = loader };
-	rt_lines *gaps = &loader->job->gaps;
-	g_autofree char *error = NULL;
-	size_t known = loader->job->engines.count;
+	g_autoptr(GHashTable) by_launch = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL,
+								(GDestroyNotify)g_ptr_array_unref);
+	size_t silent = 0;
 
-	if (!rt_read_trace(path, &reader, &error))
-		rt_add_line(gaps, "skipped the trace in %s, because %s.", path, error);
-	for (size_t i = known; i < loader->job->engines.count; i++)
-		loader->job->engines.item[i]->process.still_recording = reader.still_recording;
-	rt_take_gaps(gaps, &reader.gaps);
+	RT_EACH_PROCESS(engine, job) {
+		uint64_t *launch = &engine->process.start.launch;
+
+		if (!g_hash_table_contains(by_launch, launch))
+			g_hash_table_insert(by_launch, launch, g_ptr_array_new());
+		g_ptr_array_add(g_hash_table_lookup(by_launch, launch), &engine->process);
+	}
+	for (guint i = 0; i < exits->len; i++) {
+		const struct rt_event *event = &g_array_index(exits, struct rt_event, i);
+		const struct rt_ev_command_exit *ended = &event->command_exit;
+		const GPtrArray *launched = g_hash_table_lookup(by_launch, &ended->launch);
+
+		if (launched)
+			apply_exit(launched, event);
+		else if (!silent++)
+			rt_add_line(
+				&job->gaps,
+				"`%s` on host %s made no RDMA call that could be seen. Either it "
+				"made "
+				"none, or it is linked statically or setuid, "
+				"clears its environment, or loads libibverbs with RTLD_DEEPBIND.",
+				ended->command, ended->host.text);
+	}
+	if (silent > 1)
+		rt_add_line(&job->gaps, "the same holds for %s.",
+			    rt_counted(silent - 1, "more command").text);
 }
 
 static bool keep_only_job(struct rt_job *job)
@@ -119,21 +99,21 @@ static bool keep_only_job(struct rt_job *job)
 	return kept;
 }
 
-static bool explain_if_empty(const struct loader *loader, char *const *folders, int count,
-			     guint traces)
+static bool explain_if_empty(const struct rt_store *store, const struct rt_job *job,
+			     char *const *folders, int count, guint traces)
 {
 	const char *where = count == 1 ? folders[0] : "these folders";
 
-	if (loader->newest_format > RT_TRACE_FORMAT) {
+	if (store->newest_format > RT_TRACE_FORMAT) {
 		rt_message("the trace has format %u, and this rdmatrace reads up to %d; use a "
 			   "newer one",
-			   loader->newest_format, RT_TRACE_FORMAT);
+			   store->newest_format, RT_TRACE_FORMAT);
 		return false;
 	}
-	if (loader->job->engines.count || loader->exits->len)
+	if (job->engines.count || store->exits->len)
 		return true;
-	for (size_t i = 0; i < loader->job->gaps.count; i++)
-		rt_message("%s", loader->job->gaps.item[i]);
+	for (size_t i = 0; i < job->gaps.count; i++)
+		rt_message("%s", job->gaps.item[i]);
 	if (traces)
 		rt_message("no rdmatrace events in %s. With plain lttng, enable 'rdmatrace*' and "
 			   "run the program with LD_PRELOAD=librdmatrace.so",
@@ -148,14 +128,12 @@ static bool explain_if_empty(const struct loader *loader, char *const *folders, 
 bool rt_load_job(char *const *folders, int count, struct rt_job *job)
 {
 	g_autoptr(GPtrArray) traces = rt_find_traces(folders, count, &job->gaps);
-	struct loader loader = { .job = job };
-	size_t silent = 0;
+	struct rt_progress progress = rt_progress_begin();
+	struct rt_store store;
 	bool usable;
 
 	if (!traces)
 		return false;
-	loader.engines = g_hash_table_new(g_int64_hash, g_int64_equal);
-	loader.exits = g_array_new(FALSE, FALSE, sizeof(struct rt_event));
 	for (int i = 0; i < count; i++) {
 		g_autofree char *parent = g_build_filename(folders[i], "..", NULL);
 
@@ -163,21 +141,12 @@ bool rt_load_job(char *const *folders, int count, struct rt_job *job)
 		rt_look_for_binaries_in(parent);
 	}
 	rt_look_for_binaries_in(".");
-	for (guint i = 0; i < traces->len; i++)
-		read_one(&loader, traces->pdata[i]);
-
-	for (guint i = 0; i < loader.exits->len; i++) {
-		const struct rt_event *ended = &g_array_index(loader.exits, struct rt_event, i);
-
-		apply_exit(job, ended, &silent);
-		g_free((char *)ended->command_exit.command);
-	}
-	if (silent > 1)
-		rt_add_line(&job->gaps, "the same holds for %s.",
-			    rt_counted(silent - 1, "more command").text);
-	usable = explain_if_empty(&loader, folders, count, traces->len) &&
+	rt_store_read(&store, traces, &progress, &job->gaps);
+	replay_all(&store, &progress, job);
+	rt_progress_end(&progress);
+	apply_exits(job, store.exits);
+	usable = explain_if_empty(&store, job, folders, count, traces->len) &&
 		 (!job->only_job || keep_only_job(job));
-	g_array_unref(loader.exits);
-	g_hash_table_unref(loader.engines);
+	rt_store_release(&store);
 	return usable;
 }

@@ -280,6 +280,17 @@ const char *rt_cursor_host(const struct rt_cursor *cursor)
 	return cursor->survey.metadata.host.text;
 }
 
+double rt_cursor_progress(const struct rt_cursor *cursor)
+{
+	uint64_t read = 0, all = 1;
+
+	for (guint i = 0; i < cursor->lane_count; i++) {
+		read += cursor->lanes[i].stream ? cursor->lanes[i].packets : 0;
+		all += cursor->lanes[i].stream ? packet_count(cursor->lanes[i].stream) : 0;
+	}
+	return (double)read / (double)all;
+}
+
 static void tell_skipped(const struct rt_cursor *cursor)
 {
 	const char *folder = cursor->survey.folder;

@@ -41,6 +41,8 @@ const struct rt_event *rt_cursor_next(struct rt_cursor *cursor);
 /* Add this to an event's time to get the host's wall clock. */
 int64_t rt_cursor_wall_offset(const struct rt_cursor *cursor);
 const char *rt_cursor_host(const struct rt_cursor *cursor);
+/* The share of the packets that has been read, from 0 to 1. */
+double rt_cursor_progress(const struct rt_cursor *cursor);
 /* The reader's gaps are complete only after this. */
 void rt_cursor_close(struct rt_cursor *cursor);
 
