@@ -38,7 +38,8 @@ static void set_quiet(const struct rt_post *post, uint32_t opcodes)
 {
 	bool datagrams = rt_queue_kind(post) == RT_QUEUE_SEND && post->qp->datagram;
 
-	RT_WRITE(post->ring->quiet_opcodes, opcodes);
+	post->ring->traced = rt_config.level == RT_LEVEL_FULL;
+	RT_WRITE(post->ring->quiet_opcodes, post->ring->traced ? 0 : opcodes);
 	RT_WRITE(post->ring->simple_opcodes,
 		 datagrams ? 0 : opcodes & ~(RT_NO_DATA_OPCODES | RT_ATOMIC_OPCODES));
 }
@@ -65,8 +66,7 @@ void rt_after_post(const struct rt_post *post)
 	bool resumed = ring->refusal_recorded;
 
 	RT_WRITE(ring->opcodes, RT_READ(ring->opcodes) | opcodes);
-	if (rt_config.level != RT_LEVEL_FULL)
-		set_quiet(post, RT_READ(ring->opcodes));
+	set_quiet(post, RT_READ(ring->opcodes));
 	ring->refusal_recorded = false;
 	if ((!first_uses && !resumed) || !rt_lock())
 		return;

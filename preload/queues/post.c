@@ -172,8 +172,11 @@ static RT_COLD int srq_refused(struct rt_tracked_srq *srq, struct ibv_recv_wr **
 }
 
 /* Room is made after the provider's call, when the short path has no registers left to save. */
-RT_INLINE int finish_simple_post(struct rt_ring *ring)
+RT_INLINE int finish_simple_post(struct rt_tracked_qp *qp, struct rt_tracked_srq *srq,
+				 struct rt_ring *ring)
 {
+	if (RT_UNLIKELY(ring->traced))
+		rt_trace_last_request(qp, srq, ring);
 	if (!rt_ring_is_ready(ring))
 		rt_ring_make_room(ring);
 	rt_guard_leave(&ring->guard, RT_HOLD_OWNED);
@@ -196,7 +199,8 @@ RT_LONG_PATH int post_sends(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ib
 	mark = rt_ring_mark(&tracked->send);
 	opcodes = record_sends(tracked, wr, NULL, &origin);
 	result = tracked->post_send(qp, wr, bad);
-	if (RT_UNLIKELY(result || opcodes & ~RT_READ(tracked->send.quiet_opcodes))) {
+	if (RT_UNLIKELY(result || tracked->send.traced ||
+			opcodes & ~RT_READ(tracked->send.quiet_opcodes))) {
 		struct rt_post post = { RT_EV_ibv_post_send, tracked, NULL,
 					&tracked->send,	     mark,    origin };
 
@@ -227,7 +231,7 @@ int rt_post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr *
 	result = tracked->post_send(qp, wr, bad);
 	if (RT_UNLIKELY(result))
 		return send_refused(tracked, bad, result);
-	return finish_simple_post(&tracked->send);
+	return finish_simple_post(tracked, NULL, &tracked->send);
 }
 
 RT_INLINE void after_receives(struct rt_post post, const struct ibv_recv_wr *wr,
@@ -296,7 +300,7 @@ int rt_post_recv(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr *
 	result = tracked->post_recv(qp, wr, bad);
 	if (RT_UNLIKELY(result))
 		return receive_refused(tracked, bad, result);
-	return finish_simple_post(&tracked->recv);
+	return finish_simple_post(tracked, NULL, &tracked->recv);
 }
 
 RT_LONG_PATH int post_to_srq(struct ibv_srq *srq, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad,
@@ -331,7 +335,7 @@ int rt_post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *wr, struct ibv_rec
 	result = tracked->post_srq_recv(srq, wr, bad);
 	if (RT_UNLIKELY(result))
 		return srq_refused(tracked, bad, result);
-	return finish_simple_post(&tracked->recv);
+	return finish_simple_post(NULL, tracked, &tracked->recv);
 }
 
 /* Providers post a type 1 window's bind themselves, past the post_send hook. */

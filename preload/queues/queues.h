@@ -233,6 +233,8 @@ void rt_after_refusal(const struct rt_post *post, int result, struct rt_ring_mar
 
 /* traffic.c: the `full` level. Called with the queue's guard held. */
 void rt_trace_requests(const struct rt_post *post, uint64_t first, uint64_t end);
+void rt_trace_last_request(struct rt_tracked_qp *qp, struct rt_tracked_srq *srq,
+			   struct rt_ring *ring);
 void rt_trace_completions(const struct rt_tracked_cq *cq, const struct ibv_wc *wc, int count);
 /* An extended CQ gives one completion at a time. They are kept until end_poll flushes them. */
 void rt_trace_later(struct rt_tracked_cq *cq, const struct ibv_wc *wc);

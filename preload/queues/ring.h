@@ -30,6 +30,7 @@ struct rt_ring {
 	uint32_t largest;
 	uint16_t simple_opcodes; /* those quiet ones that need nothing but a slot */
 	uint8_t forced_flags;	 /* IBV_SEND_SIGNALED with sq_sig_all */
+	bool traced;		 /* at the `full` level */
 
 	uint32_t smallest;	  /* of receives */
 	uint32_t largest_retired; /* of the sends that were overwritten while it could grow */

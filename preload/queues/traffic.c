@@ -2,8 +2,8 @@
 #include "preload/queues/queues.h"
 
 /* Events and columns are large and the probes read only these fields, so none is zeroed. */
-static void describe_request(struct rt_event *event, const struct rt_post *post,
-			     const struct rt_slot *slot)
+RT_INLINE void describe_request(struct rt_event *event, const struct rt_post *post,
+				const struct rt_slot *slot)
 {
 	uint32_t qp_num = post->qp ? post->qp->entry.number : 0;
 	uint64_t queue = RT_HANDLE(rt_queue_of(post));
@@ -62,6 +62,16 @@ void rt_trace_requests(const struct rt_post *post, uint64_t first, uint64_t end)
 					    end - first < RT_BATCH_LIMIT ? end - first
 									 : RT_BATCH_LIMIT);
 	}
+}
+
+void rt_trace_last_request(struct rt_tracked_qp *qp, struct rt_tracked_srq *srq,
+			   struct rt_ring *ring)
+{
+	struct rt_event event;
+
+	describe_request(&event, &(struct rt_post){ .qp = qp, .srq = srq, .ring = ring },
+			 rt_ring_slot(ring, ring->posted - 1));
+	rt_trace_traffic(&event, NULL);
 }
 
 /* Returns how many it traced: those up to the next failure. */
