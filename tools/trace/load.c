@@ -86,7 +86,7 @@ static bool keep_only_job(struct rt_job *job)
 	for (size_t i = 0; i < job->engines.count; i++) {
 		struct rt_engine *engine = job->engines.item[i];
 
-		if (!strcmp(engine->process.start.job_id.text, job->only_job)) {
+		if (!g_strcmp0(engine->process.start.job_id.text, job->only_job)) {
 			job->engines.item[kept++] = engine;
 		} else {
 			rt_engine_release(engine);
