@@ -2,6 +2,7 @@
  * Prints the bytes of heap that something takes, to be run with and without the tracer:
  *
  *   bench_memory pd|mr|cq|srq|qp|qp_ex COUNT [DEPTH [SGES]]   per object
+ *   bench_memory filled_qp COUNT DEPTH [SGES]   per QP whose send queue is full
  *   bench_memory cycles COUNT       the growth over that many registrations, after a warm-up
  */
 #include <malloc.h>
@@ -31,6 +32,8 @@ static void *make(struct rig *rig, const char *kind)
 {
 	struct ibv_srq_init_attr srq = { .attr = { rig->init.cap.max_recv_wr,
 						   rig->init.cap.max_recv_sge, 0 } };
+	bool filled = !strcmp(kind, "filled_qp");
+	struct ibv_send_wr *bad;
 	struct ibv_qp *qp;
 
 	if (!strcmp(kind, "pd"))
@@ -44,11 +47,14 @@ static void *make(struct rig *rig, const char *kind)
 	if (!strcmp(kind, "qp"))
 		rig->init.comp_mask &= ~IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
 	else
-		MUST(!strcmp(kind, "qp_ex"));
+		MUST(!strcmp(kind, "qp_ex") || filled);
 	rig->qp = qp = ibv_create_qp_ex(rig->context, &rig->init);
 	ibv_qp_to_qp_ex(qp);
 	rig_connect(qp);
-	MUST(rig_write(rig) == IBV_WC_SUCCESS);
+	rig->write.send_flags = filled ? 0 : IBV_SEND_SIGNALED;
+	MUST(filled || rig_write(rig) == IBV_WC_SUCCESS);
+	for (uint32_t i = 0; filled && i < rig->init.cap.max_send_wr; i++)
+		MUST(!ibv_post_send(qp, &rig->write, &bad));
 	return qp;
 }
 

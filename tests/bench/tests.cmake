@@ -22,3 +22,13 @@ optimise(bare_tracepoint PkgConfig::LTTNG_UST ${CMAKE_DL_LIBS})
 
 add_executable(ring_check bench/ring_check.c ${PROJECT_SOURCE_DIR}/preload/queues/ring.c)
 add_test(NAME bench.ring COMMAND ring_check)
+
+# Not position-independent, so that every recording of it has its region at the same address.
+add_executable(bench_rank bench/rank.c host/rig.c)
+target_link_libraries(bench_rank PRIVATE standin_verbs -no-pie)
+
+pkg_check_modules(READER REQUIRED IMPORTED_TARGET babeltrace2 glib-2.0 libdw)
+add_executable(bench_job bench/job.c bench/ctf.c
+  "$<FILTER:$<TARGET_OBJECTS:rdmatrace>,INCLUDE,/trace/[^/]*$>")
+optimise(bench_job events engine job PkgConfig::READER ${CMAKE_DL_LIBS})
+add_dependencies(bench_job rdmatrace)

@@ -1,0 +1,73 @@
+# shellcheck shell=bash
+# The benchmark's sections on the commands that read traces.
+
+# Appends "NAME SECONDS" to times.wall and times.cpu, and the peak of the largest process to times.mib.
+timed() { # NAME COMMAND...
+  local wall user system kib
+  command time -qo time.out -f '%e %U %S %M' "${@:2}" >"$1.out"
+  (($? <= 1)) || broken "$2 failed"
+  read -r wall user system kib <time.out
+  echo "$1 $wall" >>times.wall
+  echo "$1 $(calculate "$user + $system")" >>times.cpu
+  echo "$1 $(calculate "$kib / 1024")" >>times.mib
+}
+
+best_of_runs() { # NAME COMMAND...
+  local run
+  for ((run = 0; run < RUNS; run++)); do
+    timed "$@"
+  done
+}
+
+two_cpus() { taskset -cp $$ | sed 's/.*: //; s/-/,/g' | cut -d, -f1,2; }
+
+# Times `report` on a job, which it generates and then removes unless asked to keep it.
+time_report() { # NAME HOSTS QPS FAULT [keep]
+  generate_job "$1" "$2" "$3" "$4" || broken "could not generate the job"
+  best_of_runs "$1" prlimit --nofile=1024:1024 taskset -c "$(two_cpus)" rdmatrace report --json "$1"
+  [[ $(jq -r '.findings[0] | "\(.id) \(.confidence)"' "$1.out") == "remote.out-of-bounds confirmed" ]] ||
+    broken "report missed the planted fault"
+  [[ ${5:-} ]] || rm -r "$1"
+}
+
+measure_scale() {
+  time_report large "$HOSTS" 100 overrun keep
+  # shellcheck disable=SC2016 # for the inner shell
+  best_of_runs dummy bash -c 'for trace in large/*; do babeltrace2 -o dummy "$trace" || exit 2; done'
+  rm -r large
+  RUNS=1 time_report killed "$HOSTS" 100 killed
+  heading "report on $HOSTS hosts, 8 ranks each, 100 QPs a rank" report dummy
+  row "seconds, on 2 CPUs with 1,024 descriptors" "$(best times.wall large)" "$(best times.wall dummy)" 1
+  row "CPU seconds" "$(best times.cpu large)" "$(best times.cpu dummy)"
+  heading "Its memory: MiB" report limit
+  row "one rank fails" "$(best times.mib large)" 1024 1
+  row "one fails, and all the others are killed" "$(best times.mib killed)" 1024 1
+}
+
+record_traffic() { # NAME BATCHES; each is 1,024 events
+  rdmatrace record -o "$1" --level full -- bench_data_path "$2" 512 5000 send >/dev/null 2>"$1.log" ||
+    broken "could not record $1"
+}
+
+measure_growth() {
+  local view
+  [[ -e large.out ]] || time_report large "$HOSTS" 100 overrun
+  time_report tenth $(((HOSTS + 9) / 10)) 100 overrun
+  time_report few_events 32 100 overrun
+  time_report many_events 32 1000 overrun
+  heading "Growth: seconds" "10 times" once
+  row "report, hosts" "$(best times.wall large)" "$(best times.wall tenth)" 12
+  row "report, set-up events" "$(best times.wall many_events)" "$(best times.wall few_events)" 12
+  record_traffic light 100
+  record_traffic heavy 1000
+  for view in report show stats export; do
+    best_of_runs "$view-light" rdmatrace $view light
+    best_of_runs "$view-heavy" rdmatrace $view heavy
+    row "$view, full-level traffic" "$(best times.wall $view-heavy)" "$(best times.wall $view-light)" \
+      "$([[ $view == report ]] && echo 1.2 || echo 12)"
+  done
+  heading "Growth: MiB" "10 times" once
+  for view in show stats export; do
+    row "$view, full-level traffic" "$(best times.mib $view-heavy)" "$(best times.mib $view-light)" 1.2
+  done
+}

@@ -1,0 +1,42 @@
+# shellcheck shell=bash
+# What the benchmark checks that does not depend on time: counts, memory and a generated job.
+
+test_exact_counts() {
+  local counts
+  mapfile -t counts < <(made_and_counted trace 3 4096)
+  [[ ${counts[0]} =~ ^([1-9][0-9]*\ ?){4}$ ]] || fail "the workloads did not run"
+  equal "${counts[1]:-}" "${counts[0]}" "sends, receives, completions and empty polls"
+  report trace
+  findings_are ""
+}
+
+test_batches_lose_nothing() {
+  local sends receives completions
+  read -r _ sends receives completions _ < <(
+    rdmatrace record -o trace --level full -- bench_data_path 1 64 0 send receive srq chain batch extended shared 2>a.log | tail -1
+  )
+  babeltrace2 trace >events.txt
+  matches events.txt 'send_wr_batch:.* wr_id = \[ \[0\] = 0x10, \[1\] = 0x11,'
+  matches events.txt 'wc_batch:.* wr_id = \[ \[0\] = 0x10, \[1\] = 0x11,'
+  rdmatrace show --json trace >events.json
+  equal "$(jq -rs '[("send_wr", "recv_wr", "wc") as $name | map(select(.name == $name)) | length] | join(" ")' events.json)" \
+    "$sends $receives $completions" "sends, receives and completions"
+}
+
+test_flat_memory() {
+  local growth
+  growth=$(LD_PRELOAD=$LIBRARY bench_memory cycles 200000) || fail "the cycles failed"
+  ((growth <= 1024)) || fail "200,000 registrations left $growth bytes"
+}
+
+test_generated_job() {
+  generate_job job 8 100 overrun || fail "could not generate the job"
+  ulimit -n 64
+  report job
+  findings_are "error confirmed remote.out-of-bounds"
+  has report.txt "64 processes on 8 hosts"
+  has report.txt "where: rank 32 (host node0004"
+  no_gaps
+  # With too little room for the workers' results, it reads the traces itself.
+  cmp <(ulimit -f 200 && rdmatrace report --json job) report.json || fail "a full disk changed the report"
+}

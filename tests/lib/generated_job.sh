@@ -1,0 +1,24 @@
+# shellcheck shell=bash
+# Generates the traces of a large job. It needs the stand-in provider in LD_LIBRARY_PATH.
+
+# Records the two ranks that all others are copied from, once for each number of QPs.
+record_ranks() { # QPS
+  local port=ranks-$1/sys/class/infiniband/standin0/ports/1
+  [[ -s ranks-$1/metadata ]] && return
+  rm -rf "ranks-$1"
+  mkdir -p "$port"
+  echo '4: ACTIVE' >"$port/state"
+  echo InfiniBand >"$port/link_layer"
+  echo 0x7 >"$port/lid"
+  (
+    cd "ranks-$1" && export SYSFS_PATH=$PWD/sys &&
+      rdmatrace record -o healthy -- bench_rank "$1" &&
+      rdmatrace record -o failing -- bench_rank "$1" overrun &&
+      babeltrace2 -o ctf-metadata failing/*/ust/uid/*/* >metadata
+  ) 2>"ranks-$1.log"
+}
+
+generate_job() { # OUT HOSTS QPS FAULT; bench_job lists the faults
+  record_ranks "$3" &&
+    bench_job "ranks-$3/metadata" "ranks-$3"/healthy/*/ust/uid/*/* "ranks-$3"/failing/*/ust/uid/*/* "$2" "$4" "$1"
+}
