@@ -12,6 +12,7 @@ struct rt_job {
 	const char
 		*only_job; /* if set, the loader keeps only processes with this launcher's job id */
 	bool whole; /* asks the loader for every object, and not only what a failure implicates */
+	struct rt_joined *joined;
 };
 
 #define RT_EACH_PROCESS(engine, job)                                                     \
@@ -20,35 +21,48 @@ struct rt_job {
 	     ((engine) = *at_);                                                          \
 	     at_++)
 
+/* One host's clock read `earlier` before another's read `later`. */
+struct rt_order {
+	bool known;
+	int64_t earlier, later;
+};
+
+/* Between them, these bound the difference between two clocks. */
+struct rt_bounds {
+	struct rt_order ours_first, theirs_first;
+};
+
 /* The other end of a connection. */
 struct rt_peer {
 	struct rt_engine *engine; /* NULL if it is not in the traces */
 	const struct rt_qp *qp;
 	const struct rt_id *id;
 	bool ambiguous; /* another fits nearly as well */
-	/* Its clock minus ours is within these bounds, which were taken at our time `measured`. */
-	int64_t min_offset, max_offset, measured;
+	bool one_clock;
+	struct rt_bounds own, pooled; /* from this connection, and from all between the hosts */
+	int64_t shift;		      /* the best guess at our clock minus theirs */
 };
 
-/* verdict.c. Call it once, after the last event. */
+/* verdict.c. Call it once, after the last event. It joins the job if that has not been done. */
 void rt_judge(struct rt_job *job);
 void rt_job_release(struct rt_job *job);
 
-/* join.c */
+/*
+ * join.c. Pairs the ends of every connection, and corrects each process's wall_offset where the
+ * handshakes show that its host's clock is wrong. A second call does nothing.
+ */
+void rt_join(struct rt_job *job);
+/* Needs rt_join(). Either qp or id may be NULL. */
 struct rt_peer rt_find_peer(const struct rt_job *job, const struct rt_engine *engine,
 			    const struct rt_qp *qp, const struct rt_id *id);
+
+/* fold.c: the failure that this one follows from or repeats, or else itself. */
+struct rt_failure *rt_root_of(const struct rt_failure *failure);
+
+/* clocks.c */
 bool rt_same_kernel(const struct rt_process *a, const struct rt_process *b);
 /* True only if the order is certain, whatever the hosts' clocks say. */
 bool rt_peer_before(const struct rt_peer *peer, int64_t peer_time, int64_t our_time);
 bool rt_peer_after(const struct rt_peer *peer, int64_t peer_time, int64_t our_time);
-
-/* The rules that need the peer's trace. They replace or add to what the process concluded alone. */
-bool rt_check_remote_access(struct rt_failure *failure, const struct rt_peer *peer, bool refused);
-bool rt_check_responder_qp(struct rt_failure *failure, const struct rt_peer *peer);
-void rt_add_peer_depths(struct rt_failure *failure, const struct rt_peer *peer);
-void rt_add_listeners(const struct rt_job *job, struct rt_failure *failure);
-
-/* gaps.c */
-void rt_list_gaps(struct rt_job *job);
 
 #endif

@@ -1,186 +1,427 @@
-/* Finds the other end of a connection, and bounds the difference between the two clocks. */
-#include <stdlib.h>
+/*
+ * Pairs the two ends of every connection. Both ends have the same key, made of their addresses and
+ * their QP numbers or ports, so sorting brings them together. Numbers and ports are reused, so a
+ * key can have several ends on each side; the passes go from the surest way to pair them to the
+ * least sure.
+ */
 #include <string.h>
 
-#include "diagnosis/job/job.h"
+#include "diagnosis/job/join.h"
 
-#define UNBOUNDED (INT64_MAX / 4)
-#define DRIFT_DIVISOR 2000 /* NTP slews a clock by at most 500 ppm */
-#define PSN_MASK 0xffffff
-
-bool rt_same_kernel(const struct rt_process *a, const struct rt_process *b)
-{
-	return a == b ||
-	       (a->start.boot_id.text[0] && !strcmp(a->start.boot_id.text, b->start.boot_id.text));
-}
-
-static int64_t drift(const struct rt_peer *peer, int64_t our_time)
-{
-	return peer->min_offset == peer->max_offset
-		       ? 0
-		       : llabs(our_time - peer->measured) / DRIFT_DIVISOR;
-}
-
-bool rt_peer_before(const struct rt_peer *peer, int64_t peer_time, int64_t our_time)
-{
-	return peer_time - peer->min_offset + drift(peer, our_time) < our_time;
-}
-
-bool rt_peer_after(const struct rt_peer *peer, int64_t peer_time, int64_t our_time)
-{
-	return peer_time - peer->max_offset - drift(peer, our_time) > our_time;
-}
-
-/* Our event caused theirs, so their clock can be ahead by no more than the gap between the two. */
-static void we_caused(struct rt_peer *peer, const struct rt_stamp *ours,
-		      const struct rt_stamp *theirs)
-{
-	if (rt_happened(ours) && rt_happened(theirs) &&
-	    theirs->time - ours->began < peer->max_offset)
-		peer->max_offset = theirs->time - ours->began;
-}
-
-static void they_caused(struct rt_peer *peer, const struct rt_stamp *theirs,
-			const struct rt_stamp *ours)
-{
-	if (rt_happened(ours) && rt_happened(theirs) &&
-	    theirs->began - ours->time > peer->min_offset)
-		peer->min_offset = theirs->began - ours->time;
-}
-
-static void bound_by_handshake(struct rt_peer *peer, const struct rt_qp *qp, const struct rt_id *id)
-{
-	if (qp && peer->qp) {
-		/* Neither can name the other's QP before it exists. */
-		we_caused(peer, &qp->object.created, &peer->qp->ready_to_receive);
-		they_caused(peer, &peer->qp->object.created, &qp->ready_to_receive);
-	}
-	if (id && peer->id && id->passive) {
-		they_caused(peer, &peer->id->asked, &id->object.created);
-		we_caused(peer, &id->asked, &peer->id->established);
-	} else if (id && peer->id) {
-		we_caused(peer, &id->asked, &peer->id->object.created);
-		they_caused(peer, &peer->id->asked, &id->established);
-	}
-}
-
-/* True if the address that `from` sends to is one of the port that `to` is on. */
-static bool addresses(const struct rt_qp *from, const struct rt_process *process,
-		      const struct rt_qp *to)
-{
-	const char *device = rt_device_of(process, &to->object)->name.text;
-	const struct rt_host *host = &process->host;
-
-	for (size_t i = 0; from->attr.is_global && i < host->gids.count; i++)
-		if (!strcmp(host->gids.item[i].device.text, device) &&
-		    rt_address_equal(&host->gids.item[i].gid, &from->attr.dgid))
-			return true;
-	for (size_t i = 0; from->attr.dlid && i < host->ports.count; i++)
-		if (!strcmp(host->ports.item[i].device.text, device) &&
-		    host->ports.item[i].link_layer == IBV_LINK_LAYER_INFINIBAND &&
-		    host->ports.item[i].lid == from->attr.dlid)
-			return true;
-	return false;
-}
-
-static bool qps_pair(const struct rt_process *ours, const struct rt_qp *qp,
-		     const struct rt_process *theirs, const struct rt_qp *other)
-{
-	return qp->attr.attr_mask & other->attr.attr_mask & IBV_QP_DEST_QPN &&
-	       qp->attr.dest_qp_num == other->made.qp_num &&
-	       other->attr.dest_qp_num == qp->made.qp_num && addresses(qp, theirs, other) &&
-	       addresses(other, ours, qp);
-}
-
-static bool ids_pair(const struct rt_id *id, const struct rt_id *other)
-{
-	const struct rt_id *active = id->passive ? other : id, *passive = id->passive ? id : other;
-
-	return id->passive != other->passive && rt_happened(&active->asked) &&
-	       rt_endpoint_equal(&active->src, &passive->dst) &&
-	       rt_endpoint_equal(&active->dst, &passive->src);
-}
-
-struct search {
-	const struct rt_process *process;
-	const struct rt_qp *qp;
-	const struct rt_id *id;
-	struct rt_peer best;
-	int best_score;
-	int64_t best_distance;
+struct candidate {
+	struct rt_side end;
+	uint64_t key, group;
+	int64_t wall;
+	bool side, paired;
 };
 
-static int64_t wall_time(const struct rt_process *process, const struct rt_qp *qp,
-			 const struct rt_id *id)
+typedef RT_LIST(struct candidate) candidates;
+
+/* The candidates with one key: those of each side, oldest first. */
+struct group {
+	struct candidate *side[2];
+	size_t count[2];
+};
+
+bool rt_same_job(const struct rt_process *a, const struct rt_process *b)
 {
-	if (qp && rt_happened(&qp->ready_to_receive))
-		return process->wall_offset + qp->ready_to_receive.time;
-	return process->wall_offset + (id ? id->object.created.time : 0);
+	if (a->start.job_id.text[0] || b->start.job_id.text[0])
+		return !strcmp(a->start.job_id.text, b->start.job_id.text);
+	return a == b || (a->run && a->run == b->run);
 }
 
-/* Numbers and ports are reused, so several can fit: prefer matching PSNs, then the nearest in time.
- */
-static void consider(struct search *search, struct rt_peer peer)
+bool rt_other_jobs(const struct rt_process *a, const struct rt_process *b)
 {
-	const struct rt_process *theirs = &peer.engine->process;
-	const struct rt_qp *qp = search->qp;
-	int64_t distance = llabs(wall_time(theirs, peer.qp, peer.id) -
-				 wall_time(search->process, qp, search->id));
-	int score = 1 + (theirs->run == search->process->run);
+	return a->start.job_id.text[0] && b->start.job_id.text[0] && !rt_same_job(a, b);
+}
 
-	peer.min_offset = -UNBOUNDED;
-	peer.max_offset = UNBOUNDED;
-	peer.measured = wall_time(search->process, qp, search->id) - search->process->wall_offset;
-	bound_by_handshake(&peer, qp, search->id);
-	if (rt_same_kernel(search->process, theirs)) {
-		if (peer.min_offset > 0 || peer.max_offset < 0)
-			return; /* they were not alive together */
-		peer.min_offset = peer.max_offset = 0;
-	} else if (peer.min_offset > peer.max_offset) {
-		return;
-	}
-	if (qp && peer.qp && !((qp->attr.rq_psn ^ peer.qp->attr.sq_psn) & PSN_MASK) &&
-	    !((qp->attr.sq_psn ^ peer.qp->attr.rq_psn) & PSN_MASK))
-		score += 2;
+struct rt_side rt_side_at(struct rt_engine *engine, const struct rt_qp *qp)
+{
+	return (struct rt_side){ engine, qp, rt_by_serial(&engine->process, qp->id) };
+}
 
-	if (score < search->best_score)
-		return;
-	peer.ambiguous = score == search->best_score;
-	if (peer.ambiguous && distance >= search->best_distance) {
-		search->best.ambiguous = true;
-		return;
+static struct rt_link *link_of(const struct rt_job *job, const void *object)
+{
+	return object && job->joined ? rt_map_get(&job->joined->link_of, 0, (uintptr_t)object)
+				     : NULL;
+}
+
+bool rt_is_paired(const struct rt_job *job, const struct rt_qp *qp)
+{
+	return link_of(job, qp);
+}
+
+static bool psns_differ(const struct rt_qp *from, const struct rt_qp *to)
+{
+	return from->attr.attr_mask & IBV_QP_SQ_PSN &&
+	       (from->attr.sq_psn ^ to->attr.rq_psn) & RT_PSN_MASK;
+}
+
+/* Ends of two different runs look like this, where each run's other half was not recorded. */
+static bool may_be_strangers(const struct rt_side *a, const struct rt_side *b)
+{
+	return !a->id && !rt_same_kernel(&a->engine->process, &b->engine->process) &&
+	       !rt_same_job(&a->engine->process, &b->engine->process) &&
+	       psns_differ(a->qp, b->qp) && psns_differ(b->qp, a->qp);
+}
+
+static bool fits_wall_clocks(const struct rt_side *a, const struct rt_side *b)
+{
+	struct rt_bounds bounds = rt_handshake_bounds(a, b);
+
+	return rt_wall_clocks_agree(&bounds, &a->engine->process, &b->engine->process);
+}
+
+static bool can_pair(const struct rt_job *job, const struct rt_side *a, const struct rt_side *b)
+{
+	const struct rt_process *ours = &a->engine->process, *theirs = &b->engine->process;
+	struct rt_bounds bounds = rt_handshake_bounds(a, b);
+	struct rt_peer peer = rt_as_peer(job, ours, b);
+
+	if (peer.one_clock || rt_other_jobs(ours, theirs)) {
+		if (rt_wall_clocks_agree(&bounds, ours, theirs))
+			return true;
+		/* Two jobs can talk, but then more than a QP number must show it. */
+		if (peer.one_clock || !a->id)
+			return false;
 	}
-	search->best = peer;
-	search->best_score = score;
-	search->best_distance = distance;
+	return rt_bounds_agree(&bounds, &bounds) && rt_bounds_agree(&bounds, &peer.pooled);
+}
+
+static void add_link(struct rt_job *job, const struct rt_side *a, const struct rt_side *b,
+		     bool ambiguous)
+{
+	struct rt_link *link = rt_allocate(sizeof(*link));
+	struct rt_bounds bounds = rt_handshake_bounds(a, b);
+
+	*link = (struct rt_link){ { *a, *b }, ambiguous || may_be_strangers(a, b) };
+	RT_KEEP(job->joined->links, link);
+	for (int i = 0; i < 2; i++) {
+		if (a->qp && b->qp)
+			rt_remember(&job->joined->link_of, 0, (uintptr_t)link->ends[i].qp, link);
+		if (a->id && b->id)
+			rt_remember(&job->joined->link_of, 0, (uintptr_t)link->ends[i].id, link);
+	}
+	if (!ambiguous)
+		rt_pool_bounds(job, &a->engine->process, &b->engine->process, &bounds);
+}
+
+static void pair(struct rt_job *job, struct candidate *a, struct candidate *b, bool ambiguous)
+{
+	if (a->paired || b->paired || !can_pair(job, &a->end, &b->end))
+		return;
+	add_link(job, &a->end, &b->end, ambiguous);
+	a->paired = b->paired = true;
+}
+
+/* Where the wall clocks are right, this settles them before anything doubtful is pooled. */
+static void pair_the_obvious(struct rt_job *job, const struct group *group)
+{
+	if (group->count[0] == 1 && group->count[1] == 1 &&
+	    fits_wall_clocks(&group->side[0]->end, &group->side[1]->end))
+		pair(job, group->side[0], group->side[1], false);
+}
+
+/* As many on each side pair off in order, if one difference between the clocks suits them all. */
+static void pair_in_order(struct rt_job *job, const struct group *group)
+{
+	const struct candidate *ours = group->side[0], *theirs = group->side[1];
+
+	if (group->count[0] != group->count[1])
+		return;
+	for (size_t i = 0; i < group->count[0]; i++) {
+		int64_t lag = theirs[i].wall - ours[i].wall - (theirs[0].wall - ours[0].wall);
+
+		if (!can_pair(job, &ours[i].end, &theirs[i].end) ||
+		    (i && llabs(lag) * 2 > ours[i].wall - ours[i - 1].wall))
+			return;
+	}
+	for (size_t i = 0; i < group->count[0]; i++)
+		pair(job, &group->side[0][i], &group->side[1][i], false);
+}
+
+static struct candidate *nearest(const struct group *group, int side, int64_t wall)
+{
+	struct candidate *all = group->side[side];
+	size_t low = 0, high = group->count[side] - 1;
+
+	while (low < high) {
+		size_t middle = low + (high - low) / 2;
+
+		if (all[middle].wall < wall)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low && wall - all[low - 1].wall < llabs(all[low].wall - wall) ? &all[low - 1]
+									     : &all[low];
+}
+
+static void pair_the_nearest(struct rt_job *job, const struct group *group)
+{
+	for (size_t i = 0; i < group->count[0]; i++) {
+		struct candidate *ours = &group->side[0][i];
+		struct candidate *theirs = nearest(group, 1, ours->wall);
+		struct rt_peer peer = rt_as_peer(job, &ours->end.engine->process, &theirs->end);
+
+		if (nearest(group, 0, theirs->wall) == ours)
+			pair(job, ours, theirs, !rt_clocks_are_tied(&peer));
+	}
+}
+
+static uint64_t nothing_more(const struct candidate *candidate)
+{
+	(void)candidate;
+	return 0;
+}
+
+static uint64_t its_job(const struct candidate *candidate)
+{
+	const struct rt_process *process = &candidate->end.engine->process;
+
+	return process->start.job_id.text[0] ? rt_mix_text(0, process->start.job_id.text)
+					     : process->run;
+}
+
+static uint64_t its_psns(const struct candidate *candidate)
+{
+	const struct rt_qp *qp = candidate->end.qp;
+	uint32_t sent = qp ? qp->attr.sq_psn & RT_PSN_MASK : 0;
+	uint32_t expected = qp ? qp->attr.rq_psn & RT_PSN_MASK : 0;
+
+	return candidate->side ? rt_mix(sent, expected) : rt_mix(expected, sent);
+}
+
+static const struct pass {
+	uint64_t (*also_by)(const struct candidate *candidate);
+	void (*pair)(struct rt_job *job, const struct group *group);
+} passes[] = {
+	{ nothing_more, pair_the_obvious }, { nothing_more, pair_in_order },
+	{ its_job, pair_in_order },	    { its_psns, pair_in_order },
+	{ nothing_more, pair_the_nearest },
+};
+
+static int by_group(const void *first, const void *second)
+{
+	const struct candidate *a = first, *b = second;
+
+	return RT_COMPARE(a->group, b->group)	?:
+	       RT_COMPARE(a->side, b->side) ?: RT_COMPARE(a->wall, b->wall);
+}
+
+static int64_t made_at(const struct rt_side *end)
+{
+	if (!end->id)
+		return end->qp->ready_to_receive.time;
+	return end->id->passive ? end->id->object.created.time : end->id->asked.time;
+}
+
+static void run_pass(struct rt_job *job, candidates *left, const struct pass *pass)
+{
+	size_t kept = 0;
+
+	RT_EACH_ITEM(candidate, *left) {
+		candidate->group = rt_mix(candidate->key, pass->also_by(candidate));
+		candidate->wall =
+			made_at(&candidate->end) + candidate->end.engine->process.wall_offset;
+	}
+	RT_SORT(*left, by_group);
+	for (size_t first = 0, next = 0; first < left->count; first = next) {
+		struct group group = { .side[0] = &left->item[first] };
+
+		for (; next < left->count && left->item[next].group == group.side[0]->group; next++)
+			group.count[left->item[next].side]++;
+		group.side[1] = group.side[0] + group.count[0];
+		if (group.count[0] && group.count[1])
+			pass->pair(job, &group);
+	}
+	RT_EACH_ITEM(candidate, *left)
+		if (!candidate->paired)
+			left->item[kept++] = *candidate;
+	left->count = kept;
+}
+
+/* Leaves in the list those that found no partner. */
+static void pair_all(struct rt_job *job, candidates *left)
+{
+	for (size_t i = 0; i < RT_COUNT(passes); i++) {
+		if (passes[i].pair == pair_the_nearest)
+			rt_correct_clocks(job);
+		run_pass(job, left, &passes[i]);
+	}
+}
+
+uint64_t rt_endpoint_key(const struct rt_address *address)
+{
+	return rt_mix(rt_address_hash(&address->addr), address->port);
+}
+
+static void pair_ids(struct rt_job *job)
+{
+	candidates ids = { 0 };
+
+	RT_EACH_PROCESS(engine, job) {
+		RT_EACH_OBJECT(const struct rt_id, id, &engine->process, RT_KIND_ID) {
+			uint64_t own = rt_endpoint_key(&id->src), other = rt_endpoint_key(&id->dst);
+
+			if (id->passive || rt_happened(&id->asked))
+				RT_KEEP(ids,
+					(struct candidate){
+						.end = { engine,
+							 rt_by_serial(&engine->process, id->qp),
+							 id },
+						.key = id->passive ? rt_mix(other, own)
+								   : rt_mix(own, other),
+						.side = id->passive });
+		}
+	}
+	pair_all(job, &ids);
+	RT_EACH_ITEM(left, ids)
+		if (!left->side && !rt_happened(&left->end.id->established))
+			RT_KEEP(job->joined->untaken,
+				(struct rt_entry){ rt_endpoint_key(&left->end.id->dst), 0,
+						   left->end.engine, left->end.id });
+	rt_sort_index(&job->joined->untaken);
+	free(ids.item);
+}
+
+static bool needs_pairing(const struct rt_job *job, const struct rt_qp *qp)
+{
+	return rt_has_destination(qp) && !rt_is_paired(job, qp);
+}
+
+static void pair_qps(struct rt_job *job)
+{
+	candidates qps = { 0 };
+
+	RT_EACH_PROCESS(engine, job) {
+		const struct rt_process *process = &engine->process;
+
+		RT_EACH_OBJECT(const struct rt_qp, qp, process, RT_KIND_QP) {
+			struct rt_path path = rt_path_of(&qp->attr);
+			struct rt_side end = { engine, qp, NULL };
+			uint64_t own, other;
+
+			if (!needs_pairing(job, qp))
+				continue;
+			own = rt_mix(rt_source_key(process, qp), qp->made.qp_num);
+			other = rt_mix(rt_destination_key(process, qp, &path),
+				       qp->attr.dest_qp_num);
+			if (own == other)
+				add_link(job, &end, &end, false);
+			else
+				RT_KEEP(qps,
+					(struct candidate){ .end = end,
+							    .key = own < other ? rt_mix(own, other)
+									       : rt_mix(other, own),
+							    .side = own < other });
+		}
+	}
+	pair_all(job, &qps);
+	free(qps.item);
+}
+
+/* A port has several addresses, and a QP can name another than the one that its peer sends from. */
+static void pair_by_device(struct rt_job *job, const struct rt_side *ours)
+{
+	const struct rt_process *process = &ours->engine->process;
+	struct rt_path path = rt_path_of(&ours->qp->attr);
+	uint64_t source = rt_source_key(process, ours->qp);
+	uint64_t destination = rt_destination_key(process, ours->qp, &path);
+	rt_sides named = rt_qps_at(job, &path, ours->qp->attr.dest_qp_num);
+	const struct rt_side *found = NULL;
+	size_t count = 0;
+
+	RT_EACH_ITEM(theirs, named) {
+		const struct rt_process *other = &theirs->engine->process;
+		struct rt_path back = rt_path_of(&theirs->qp->attr);
+
+		theirs->id = NULL;
+		if (!needs_pairing(job, theirs->qp) ||
+		    theirs->qp->attr.dest_qp_num != ours->qp->made.qp_num ||
+		    (rt_source_key(other, theirs->qp) == destination &&
+		     rt_destination_key(other, theirs->qp, &back) == source) ||
+		    !rt_reaches(job, theirs->qp, ours) || !can_pair(job, ours, theirs))
+			continue;
+		if (!count++ || fits_wall_clocks(ours, theirs))
+			found = theirs;
+	}
+	if (found)
+		add_link(job, ours, found, count > 1);
+	free(named.item);
+}
+
+static void index_stray(struct rt_job *job, struct rt_engine *engine, const struct rt_qp *qp)
+{
+	uint64_t own = rt_device_key(&engine->process, &qp->object);
+	struct rt_path path = rt_path_of(&qp->attr);
+	rt_keys devices = rt_devices_at(job, &path);
+
+	RT_EACH_ITEM(device, devices)
+		RT_KEEP(job->joined->strays, (struct rt_entry){ *device, own, engine, qp });
+	if (!devices.count)
+		RT_KEEP(job->joined->lost,
+			(struct rt_entry){ rt_mix(qp->made.qp_num, qp->attr.dest_qp_num), own,
+					   engine, qp });
+	free(devices.item);
+}
+
+void rt_join(struct rt_job *job)
+{
+	if (job->joined)
+		return;
+	job->joined = rt_allocate(sizeof(*job->joined));
+	rt_index_places(job);
+	pair_ids(job);
+	pair_qps(job);
+	RT_EACH_PROCESS(engine, job)
+		RT_EACH_OBJECT(const struct rt_qp, qp, &engine->process, RT_KIND_QP)
+			if (needs_pairing(job, qp))
+				pair_by_device(job, &(struct rt_side){ engine, qp, NULL });
+	RT_EACH_PROCESS(engine, job)
+		RT_EACH_OBJECT(const struct rt_qp, qp, &engine->process, RT_KIND_QP)
+			if (needs_pairing(job, qp) && !qp->id)
+				index_stray(job, engine, qp);
+	rt_sort_index(&job->joined->strays);
+	rt_sort_index(&job->joined->lost);
+	rt_correct_clocks(job);
 }
 
 struct rt_peer rt_find_peer(const struct rt_job *job, const struct rt_engine *engine,
 			    const struct rt_qp *qp, const struct rt_id *id)
 {
-	struct search search = { .process = &engine->process, .qp = qp, .id = id };
-	bool by_qp = qp && qp->attr.attr_mask & IBV_QP_DEST_QPN;
+	const struct rt_link *by_qp = link_of(job, qp), *link = by_qp ?: link_of(job, id);
+	struct rt_peer peer;
+	bool second;
 
-	RT_EACH_PROCESS(other, job) {
-		const struct rt_process *theirs = &other->process;
+	if (!link)
+		return (struct rt_peer){ 0 };
+	second = by_qp ? link->ends[1].qp == qp : link->ends[1].id == id;
+	peer = rt_as_peer(job, &engine->process, &link->ends[!second]);
+	peer.own = rt_handshake_bounds(&link->ends[second], &link->ends[!second]);
+	peer.ambiguous = link->ambiguous;
+	if (!peer.id && peer.qp)
+		peer.id = rt_by_serial(&peer.engine->process, peer.qp->id);
+	return peer;
+}
 
-		if (by_qp) {
-			RT_EACH_OBJECT(const struct rt_qp, candidate, theirs, RT_KIND_QP)
-				if (qps_pair(search.process, qp, theirs, candidate))
-					consider(&search, (struct rt_peer){
-								  .engine = other,
-								  .qp = candidate,
-								  .id = rt_by_serial(
-									  theirs, candidate->id) });
-		} else if (id) {
-			RT_EACH_OBJECT(const struct rt_id, candidate, theirs, RT_KIND_ID)
-				if (ids_pair(id, candidate))
-					consider(&search, (struct rt_peer){
-								  .engine = other,
-								  .id = candidate,
-								  .qp = rt_by_serial(
-									  theirs, candidate->qp) });
-		}
-	}
-	return search.best;
+void rt_unjoin(struct rt_job *job)
+{
+	struct rt_joined *joined = job->joined;
+
+	if (!joined)
+		return;
+	RT_EACH_ITEM(link, joined->links)
+		free(*link);
+	free(joined->links.item);
+	free(joined->addresses.item);
+	free(joined->numbers.item);
+	free(joined->strays.item);
+	free(joined->lost.item);
+	free(joined->untaken.item);
+	rt_map_free(&joined->link_of);
+	rt_map_free(&joined->repeats);
+	rt_free_clocks(joined);
+	free(joined);
+	job->joined = NULL;
 }

@@ -2,7 +2,7 @@
 #include <byteswap.h>
 #include <string.h>
 
-#include "diagnosis/job/job.h"
+#include "diagnosis/job/rules.h"
 
 #define ATOMIC_SIZE 8
 #define WINDOW_INDEX(rkey) ((rkey) >> 8) /* each bind changes the low byte */

@@ -1,5 +1,5 @@
 /* Requests that the peer's QP itself refuses, whatever memory they name. */
-#include "diagnosis/job/job.h"
+#include "diagnosis/job/rules.h"
 
 static bool check_read_depth(struct rt_failure *failure, const struct rt_peer *peer,
 			     const struct rt_request *read)

@@ -163,8 +163,9 @@ struct rt_process {
 	uint32_t pid;
 	struct rt_ev_process_start start; /* its command is owned here */
 	int64_t first_time, last_time;
-	int64_t counts_current_at; /* a time at which every queue was as its last snapshot says */
-	int64_t stalled_ms;	   /* for how long it has been stalled as a whole */
+	int64_t counts_current_at;   /* a time at which every queue was as its last snapshot says */
+	int64_t stalled_ms;	     /* for how long it has been stalled as a whole */
+	int64_t awaited_cm_event_at; /* when a thread was last seen blocked on a CM event, or 0 */
 	struct rt_stamp last_call;
 	struct rt_ev_query_port last_port_query;
 	int64_t wall_offset; /* from event times to the host's wall clock */

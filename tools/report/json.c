@@ -12,7 +12,9 @@ const char *rt_end_of_process(const struct rt_process *process)
 		return "signaled";
 	if (process->exited)
 		return "exited";
-	return process->recorded_to_end ? "vanished" : "unknown";
+	if (process->recorded_to_end)
+		return "vanished";
+	return process->still_recording ? "running" : "unknown";
 }
 
 static json_object *json_process(const struct rt_process *process)
@@ -29,6 +31,15 @@ static json_object *json_process(const struct rt_process *process)
 	return object;
 }
 
+static json_object *json_ranks(const struct rt_finding *finding)
+{
+	json_object *array = json_object_new_array();
+
+	RT_EACH_ITEM(rank, finding->ranks)
+		json_object_array_add(array, json_object_new_int(*rank));
+	return array;
+}
+
 json_object *rt_json_finding(const struct rt_failure *failure)
 {
 	const struct rt_finding *finding = &failure->finding;
@@ -42,6 +53,7 @@ json_object *rt_json_finding(const struct rt_failure *failure)
 		object, "confidence",
 		rt_json_text(rt_constant_name(rt_confidence_names, finding->confidence)));
 	rt_json_identify(object, &failure->engine->process);
+	json_object_object_add(object, "ranks", json_ranks(finding));
 	json_object_object_add(object, "site", rt_json_text(finding->site));
 	json_object_object_add(object, "count", json_object_new_int64(failure->count));
 	json_object_object_add(object, "summary", rt_json_text(finding->summary));

@@ -189,13 +189,6 @@ GPtrArray *rt_view_failures(const struct rt_view *view)
 	return failures;
 }
 
-const struct rt_failure *rt_root_of(const struct rt_failure *failure)
-{
-	while (failure->root && failure->root != failure)
-		failure = failure->root;
-	return failure;
-}
-
 bool rt_is_routine(const struct rt_failure *failure)
 {
 	return failure->finding.severity == RT_INFO ||

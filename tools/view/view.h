@@ -68,7 +68,6 @@ struct rt_text rt_actor_label(const struct rt_actor *actor);
 const char *rt_actor_site(struct rt_actor *actor, const struct rt_site *site);
 /* Every failure with its finding, in order of time. */
 GPtrArray *rt_view_failures(const struct rt_view *view);
-const struct rt_failure *rt_root_of(const struct rt_failure *failure);
 bool rt_is_routine(const struct rt_failure *failure);
 
 /* replay.c */

@@ -1,0 +1,297 @@
+/* Orders events across hosts by cause: a reply follows its request, whatever the clocks say. */
+#include <string.h>
+
+#include "diagnosis/job/join.h"
+
+#define DRIFT_DIVISOR 2000 /* NTP slews a clock by at most 500 ppm */
+#define WALL_TOLERANCE RT_NS_PER_SECOND
+
+enum {
+	BY_KERNEL,
+	BY_PROCESS
+};
+
+/* A kernel's monotonic clock. */
+struct rt_clock {
+	uint32_t number;
+	int64_t wall_offset;
+	bool corrected;
+	RT_LIST(struct rt_pool *) pools;
+};
+
+/* The tightest bounds between two clocks, as the first sees them. */
+struct rt_pool {
+	struct rt_clock *first, *second;
+	struct rt_bounds bounds;
+};
+
+bool rt_same_kernel(const struct rt_process *a, const struct rt_process *b)
+{
+	return a == b ||
+	       (a->start.boot_id.text[0] && !strcmp(a->start.boot_id.text, b->start.boot_id.text));
+}
+
+static int64_t gap(const struct rt_order *order)
+{
+	return order->later - order->earlier;
+}
+
+static void tighten(struct rt_order *order, struct rt_order other)
+{
+	if (other.known && (!order->known || gap(&other) < gap(order)))
+		*order = other;
+}
+
+static void caused(struct rt_order *order, const struct rt_stamp *cause, int64_t effect)
+{
+	tighten(order, (struct rt_order){ rt_happened(cause) && effect, cause->began, effect });
+}
+
+/* A refusal, too, can come only from a QP that is ready to receive. */
+static int64_t first_answer(const struct rt_side *end)
+{
+	const struct rt_failure *failure;
+
+	if (end->qp->answered_by || end->qp->broken.call != RT_EV_completion_error)
+		return end->qp->answered_by;
+	failure = rt_first_error_on(end->engine, end->qp->object.serial);
+	return failure && (rt_completed_with(failure, IBV_WC_REM_ACCESS_ERR) ||
+			   rt_completed_with(failure, IBV_WC_REM_INV_REQ_ERR) ||
+			   rt_completed_with(failure, IBV_WC_REM_OP_ERR) ||
+			   rt_completed_with(failure, IBV_WC_RNR_RETRY_EXC_ERR))
+		       ? failure->event.time
+		       : 0;
+}
+
+static struct rt_order order_between(const struct rt_side *from, const struct rt_side *to)
+{
+	struct rt_order order = { 0 };
+
+	if (from->id && to->id && from->id->passive != to->id->passive)
+		caused(&order, &from->id->asked,
+		       to->id->passive ? to->id->object.created.time : to->id->established.time);
+	if (from->qp && to->qp && rt_has_destination(to->qp) &&
+	    to->qp->attr.dest_qp_num == from->qp->made.qp_num) {
+		/* Neither can name the other's QP before it exists. */
+		caused(&order, &from->qp->object.created, to->qp->ready_to_receive.time);
+		caused(&order, &from->qp->ready_to_receive, first_answer(to));
+		caused(&order, &from->qp->ready_to_send, to->qp->received_by);
+	}
+	return order;
+}
+
+struct rt_bounds rt_handshake_bounds(const struct rt_side *ours, const struct rt_side *theirs)
+{
+	return (struct rt_bounds){ order_between(ours, theirs), order_between(theirs, ours) };
+}
+
+/* There and back again cannot take less than no time. */
+static bool can_follow(const struct rt_order *there, const struct rt_order *back)
+{
+	return !there->known || !back->known ||
+	       gap(there) + gap(back) + llabs(back->later - there->earlier) / DRIFT_DIVISOR >= 0;
+}
+
+bool rt_bounds_agree(const struct rt_bounds *a, const struct rt_bounds *b)
+{
+	return can_follow(&a->ours_first, &b->theirs_first) &&
+	       can_follow(&b->ours_first, &a->theirs_first);
+}
+
+/* True if our clock can be `shift` ahead of theirs. */
+static bool allows(const struct rt_bounds *bounds, int64_t shift, int64_t tolerance)
+{
+	return (!bounds->ours_first.known || gap(&bounds->ours_first) + shift >= -tolerance) &&
+	       (!bounds->theirs_first.known || gap(&bounds->theirs_first) - shift >= -tolerance);
+}
+
+bool rt_wall_clocks_agree(const struct rt_bounds *bounds, const struct rt_process *ours,
+			  const struct rt_process *theirs)
+{
+	if (rt_same_kernel(ours, theirs))
+		return allows(bounds, 0, 0);
+	return allows(bounds, theirs->wall_offset - ours->wall_offset, WALL_TOLERANCE);
+}
+
+static struct rt_bounds reversed(const struct rt_bounds *bounds)
+{
+	return (struct rt_bounds){ bounds->theirs_first, bounds->ours_first };
+}
+
+static struct rt_clock *clock_of(struct rt_joined *joined, const struct rt_process *process)
+{
+	struct rt_clock *clock = rt_map_get(&joined->clock_of, BY_PROCESS, (uintptr_t)process);
+
+	if (clock)
+		return clock;
+	clock = rt_map_get(&joined->clock_of, BY_KERNEL, rt_kernel_key(process));
+	if (!clock) {
+		clock = rt_allocate(sizeof(*clock));
+		clock->number = joined->clocks.count;
+		clock->wall_offset = process->wall_offset;
+		RT_KEEP(joined->clocks, clock);
+		rt_remember(&joined->clock_of, BY_KERNEL, rt_kernel_key(process), clock);
+	}
+	rt_remember(&joined->clock_of, BY_PROCESS, (uintptr_t)process, clock);
+	return clock;
+}
+
+static struct rt_pool *pool_between(const struct rt_joined *joined, const struct rt_clock *a,
+				    const struct rt_clock *b)
+{
+	return rt_map_get(&joined->pool_of, 0, rt_mix(a->number, b->number))
+		       ?: rt_map_get(&joined->pool_of, 0, rt_mix(b->number, a->number));
+}
+
+void rt_pool_bounds(struct rt_job *job, const struct rt_process *ours,
+		    const struct rt_process *theirs, const struct rt_bounds *bounds)
+{
+	struct rt_clock *a = clock_of(job->joined, ours), *b = clock_of(job->joined, theirs);
+	struct rt_pool *pool = pool_between(job->joined, a, b);
+	struct rt_bounds seen;
+
+	if (a == b)
+		return;
+	if (!pool) {
+		pool = rt_allocate(sizeof(*pool));
+		*pool = (struct rt_pool){ .first = a, .second = b };
+		rt_remember(&job->joined->pool_of, 0, rt_mix(a->number, b->number), pool);
+		RT_KEEP(job->joined->pools, pool);
+		RT_KEEP(a->pools, pool);
+		RT_KEEP(b->pools, pool);
+	}
+	seen = pool->first == a ? *bounds : reversed(bounds);
+	tighten(&pool->bounds.ours_first, seen.ours_first);
+	tighten(&pool->bounds.theirs_first, seen.theirs_first);
+}
+
+/* A wall clock that fits the handshakes with the hosts already settled is left alone. */
+static void correct(struct rt_clock *clock)
+{
+	int64_t low = INT64_MIN, high = INT64_MAX;
+
+	RT_EACH_ITEM(each, clock->pools) {
+		const struct rt_pool *pool = *each;
+		const struct rt_clock *other = pool->first == clock ? pool->second : pool->first;
+		struct rt_bounds seen =
+			pool->first == clock ? pool->bounds : reversed(&pool->bounds);
+
+		if (!other->corrected)
+			continue;
+		if (seen.ours_first.known && other->wall_offset + gap(&seen.ours_first) < high)
+			high = other->wall_offset + gap(&seen.ours_first);
+		if (seen.theirs_first.known && other->wall_offset - gap(&seen.theirs_first) > low)
+			low = other->wall_offset - gap(&seen.theirs_first);
+	}
+	clock->corrected = true;
+	if (clock->wall_offset >= low && clock->wall_offset <= high)
+		return;
+	if (low == INT64_MIN || high == INT64_MAX)
+		clock->wall_offset = low == INT64_MIN ? high : low;
+	else
+		clock->wall_offset = low + (high - low) / 2;
+}
+
+static void correct_neighbours(struct rt_clock *start)
+{
+	RT_LIST(struct rt_clock *) queue = { 0 };
+
+	start->corrected = true;
+	RT_KEEP(queue, start);
+	for (size_t i = 0; i < queue.count; i++) {
+		const struct rt_clock *clock = queue.item[i];
+
+		RT_EACH_ITEM(pool, clock->pools) {
+			struct rt_clock *other =
+				(*pool)->first == clock ? (*pool)->second : (*pool)->first;
+
+			if (!other->corrected) {
+				correct(other);
+				RT_KEEP(queue, other);
+			}
+		}
+	}
+	free(queue.item);
+}
+
+void rt_correct_clocks(struct rt_job *job)
+{
+	struct rt_joined *joined = job->joined;
+
+	RT_EACH_PROCESS(engine, job)
+		clock_of(joined, &engine->process)->corrected = false;
+	RT_EACH_PROCESS(engine, job) {
+		struct rt_clock *clock = clock_of(joined, &engine->process);
+
+		if (!clock->corrected)
+			correct_neighbours(clock);
+		engine->process.wall_offset = clock->wall_offset;
+	}
+}
+
+void rt_free_clocks(struct rt_joined *joined)
+{
+	RT_EACH_ITEM(clock, joined->clocks) {
+		free((*clock)->pools.item);
+		free(*clock);
+	}
+	RT_EACH_ITEM(pool, joined->pools)
+		free(*pool);
+	free(joined->clocks.item);
+	free(joined->pools.item);
+	rt_map_free(&joined->clock_of);
+	rt_map_free(&joined->pool_of);
+}
+
+struct rt_peer rt_as_peer(const struct rt_job *job, const struct rt_process *ours,
+			  const struct rt_side *theirs)
+{
+	const struct rt_process *other = &theirs->engine->process;
+	const struct rt_clock *a = clock_of(job->joined, ours), *b = clock_of(job->joined, other);
+	const struct rt_pool *pool = pool_between(job->joined, a, b);
+	struct rt_peer peer = {
+		.engine = theirs->engine, .qp = theirs->qp, .id = theirs->id, .one_clock = a == b
+	};
+
+	if (!peer.one_clock)
+		peer.shift = other->wall_offset - ours->wall_offset;
+	if (pool)
+		peer.pooled = pool->first == a ? pool->bounds : reversed(&pool->bounds);
+	return peer;
+}
+
+bool rt_clocks_are_tied(const struct rt_peer *peer)
+{
+	return peer->one_clock ||
+	       (peer->pooled.ours_first.known && peer->pooled.theirs_first.known);
+}
+
+/* True if `first`, on the clock that read order->earlier, was before `second` on the other. */
+static bool implies(const struct rt_order *order, int64_t first, int64_t second)
+{
+	int64_t drift = llabs(second - order->later) / DRIFT_DIVISOR;
+
+	return order->known && first - order->earlier + drift < second - order->later;
+}
+
+bool rt_peer_before(const struct rt_peer *peer, int64_t peer_time, int64_t our_time)
+{
+	if (peer->one_clock)
+		return peer_time < our_time;
+	return implies(&peer->own.theirs_first, peer_time, our_time) ||
+	       implies(&peer->pooled.theirs_first, peer_time, our_time);
+}
+
+bool rt_peer_after(const struct rt_peer *peer, int64_t peer_time, int64_t our_time)
+{
+	if (peer->one_clock)
+		return peer_time > our_time;
+	return implies(&peer->own.ours_first, our_time, peer_time) ||
+	       implies(&peer->pooled.ours_first, our_time, peer_time);
+}
+
+bool rt_peer_probably_before(const struct rt_peer *peer, int64_t peer_time, int64_t our_time)
+{
+	return rt_peer_before(peer, peer_time, our_time) ||
+	       (!rt_peer_after(peer, peer_time, our_time) && peer_time + peer->shift < our_time);
+}

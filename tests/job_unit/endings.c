@@ -1,0 +1,227 @@
+/* Who died first, and whether it matters. */
+#include "ring.h"
+
+static void rank_is_blamed(int rank)
+{
+	assert_int_equal(finding(0)->finding.id, RT_CAUSE_PEER_EXITED);
+	assert_int_equal(finding(0)->engine->process.start.rank, rank);
+}
+
+/* Each rank times out on the one that has just left, and leaves in turn. */
+static void a_death_spreads_through_hundreds_of_ranks(void **state)
+{
+	(void)state;
+	start_ring(MOST_RANKS, 8);
+	die(ranks[300].process, SIGKILL);
+	for (int i = 299; i > 279; i--) {
+		time_out(&ranks[i].to_next, 4096);
+		leave(ranks[i].process, 1);
+	}
+	pass(1000);
+	kill_the_rest(SIGTERM);
+	findings_are("error confirmed peer.exited");
+	rank_is_blamed(300);
+	says(0, "was killed by SIGKILL");
+	says(0, "ranks 280-299, 20 times in all: RDMA write completed with IBV_WC_RETRY_EXC_ERR");
+	says(0, "ranks 0-299, 301-511 failed or were killed");
+}
+
+static void the_launcher_kills_the_rest_before_any_error(void **state)
+{
+	static const struct {
+		int signal, status, delay_ms, then;
+		const char *verdict;
+	} cases[] = {
+		{ SIGSEGV, 0, 1, SIGTERM, "error confirmed peer.exited" },
+		{ SIGKILL, 0, 1, SIGTERM, "error confirmed peer.exited" },
+		{ SIGKILL, 0, 1, 0, "error likely peer.exited" },
+		{ SIGKILL, 0, 1000, SIGKILL, "error likely peer.exited" },
+		{ SIGTERM, 0, 1000, SIGTERM, "error likely peer.exited" },
+		{ 0, 3, 1000, SIGTERM, "error likely peer.exited" },
+		{ 0, 3, 20, SIGTERM, "error likely peer.exited" },
+		{ 0, 0, 3000, SIGTERM, "error likely peer.exited" },
+	};
+
+	for (size_t i = 0; i < RT_COUNT(cases); i++) {
+		start_ring(6, 2);
+		if (cases[i].status)
+			leave(ranks[3].process, cases[i].status);
+		else
+			die(ranks[3].process, cases[i].signal);
+		pass(cases[i].delay_ms);
+		kill_the_rest(cases[i].then);
+		findings_are(cases[i].verdict);
+		rank_is_blamed(3);
+		clear_cluster(state);
+	}
+}
+
+static void a_job_killed_whole_has_no_cause(void **state)
+{
+	static const int signals[] = { SIGTERM, SIGKILL, SIGINT, 0 };
+
+	for (size_t i = 0; i < RT_COUNT(signals); i++) {
+		start_ring(6, 2);
+		for (int rank = 0; rank < 6; rank++) {
+			die(ranks[rank].process, signals[i]);
+			pass(30);
+		}
+		findings_are("");
+		clear_cluster(state);
+	}
+}
+
+static void a_rank_that_ignores_sigterm_is_not_the_cause(void **state)
+{
+	for (int delay_ms = 10; delay_ms < 20000; delay_ms *= 1000) {
+		start_ring(6, 2);
+		for (int rank = 1; rank < 6; rank++)
+			die(ranks[rank].process, SIGTERM);
+		pass(delay_ms);
+		kill_the_rest(SIGKILL);
+		findings_are("");
+		clear_cluster(state);
+	}
+}
+
+static void ranks_that_all_exit_have_no_cause(void **state)
+{
+	for (int status = 0; status < 2; status++) {
+		start_ring(4, 2);
+		for (int rank = 0; rank < 4; rank++) {
+			leave(ranks[rank].process, status);
+			pass(700);
+		}
+		findings_are("");
+		clear_cluster(state);
+	}
+}
+
+static void an_rdma_error_explains_the_crash_after_it(void **state)
+{
+	(void)state;
+	start_ring(4, 2);
+	post(&ranks[1].to_next, IBV_WR_RDMA_WRITE, 2 << 20);
+	fail_with(&ranks[1].to_next, IBV_WC_REM_ACCESS_ERR);
+	die(ranks[1].process, SIGABRT);
+	time_out(&ranks[0].to_next, 64);
+	kill_the_rest(SIGTERM);
+	findings_are("error confirmed remote.out-of-bounds");
+	says(0, "IBV_WC_RETRY_EXC_ERR");
+	says(0, "each of ranks 0, 2-3 was killed by SIGTERM");
+}
+
+static void identical_failures_merge_and_others_stay_apart(void **state)
+{
+	(void)state;
+	start_ring(16, 4);
+	for (int i = 2; i < 6; i++) {
+		post(&ranks[i].to_next, IBV_WR_RDMA_WRITE, 2 << 20);
+		fail_with(&ranks[i].to_next, IBV_WC_REM_ACCESS_ERR);
+	}
+	pass(10);
+	die(ranks[12].process, SIGSEGV);
+	pass(1000);
+	kill_the_rest(SIGTERM);
+	findings_are("error confirmed remote.out-of-bounds, error confirmed peer.exited");
+	says(0, "this happened in ranks 2-5");
+	assert_int_equal(finding(0)->count, 4);
+	assert_int_equal(finding(0)->finding.ranks.count, 4);
+	says(1, "rank 12 (host node4, pid 100) was killed by SIGSEGV");
+}
+
+static void a_host_that_goes_dark_is_named(void **state)
+{
+	(void)state;
+	start_ring(12, 3);
+	for (int i = 6; i < 9; i++)
+		die(ranks[i].process, 0);
+	pass(2000);
+	time_out(&ranks[5].to_next, 64);
+	pass(1000);
+	kill_the_rest(SIGTERM);
+	findings_are("error likely peer.exited");
+	says(0, "this happened in ranks 6-8");
+	says(0, "all of them are on host node3");
+}
+
+static void a_dead_rank_without_a_trace_is_a_gap(void **state)
+{
+	(void)state;
+	start_ring(4, 1);
+	die(ranks[2].process, SIGKILL);
+	time_out(&ranks[1].to_next, 64);
+	leave(ranks[1].process, 1);
+	pass(1000);
+	kill_the_rest(SIGTERM);
+	lose_trace(ranks[2].process);
+	findings_are("error possible peer.no-response");
+	gaps_say("there is no trace of rank 2");
+}
+
+/* The peer was alive all the while that the request went unanswered. */
+static void being_killed_while_stuck_is_not_the_cause(void **state)
+{
+	(void)state;
+	start_ring(2, 1);
+	post(&ranks[0].to_previous, IBV_WR_SEND, 64);
+	stall(&ranks[0].to_previous, 5000);
+	die(ranks[1].process, SIGKILL);
+	pass(1000);
+	kill_the_rest(SIGTERM);
+	findings_are("error confirmed hang.rnr-forever");
+}
+
+static void a_running_peer_has_not_exited(void **state)
+{
+	(void)state;
+	start_ring(2, 1);
+	die(ranks[1].process, 0);
+	ranks[1].process->engine->process.still_recording = true;
+	pass(1000);
+	time_out(&ranks[0].to_next, 64);
+	findings_are("error possible peer.no-response");
+	gaps_say("still being written");
+}
+
+static void a_server_killed_after_its_client_left_is_no_fault(void **state)
+{
+	for (int client_first = 0; client_first < 2; client_first++) {
+		struct qp client, server;
+
+		make_two(&client, &server, (struct host){ .number = 1 },
+			 (struct host){ .number = 2 });
+		join(&client, &server);
+		succeed(&client, IBV_WR_RDMA_WRITE, 64);
+		pass(1500);
+		if (client_first)
+			leave(client.process, 1);
+		pass(1500);
+		die(server.process, SIGKILL);
+		pass(100);
+		if (!client_first)
+			leave(client.process, 1);
+		findings_are(client_first ? "" : "error confirmed peer.exited");
+		clear_cluster(state);
+	}
+}
+
+int run_endings(void)
+{
+	const struct CMUnitTest tests[] = {
+		TEST(a_death_spreads_through_hundreds_of_ranks),
+		TEST(the_launcher_kills_the_rest_before_any_error),
+		TEST(a_job_killed_whole_has_no_cause),
+		TEST(a_rank_that_ignores_sigterm_is_not_the_cause),
+		TEST(ranks_that_all_exit_have_no_cause),
+		TEST(an_rdma_error_explains_the_crash_after_it),
+		TEST(identical_failures_merge_and_others_stay_apart),
+		TEST(a_host_that_goes_dark_is_named),
+		TEST(a_dead_rank_without_a_trace_is_a_gap),
+		TEST(being_killed_while_stuck_is_not_the_cause),
+		TEST(a_running_peer_has_not_exited),
+		TEST(a_server_killed_after_its_client_left_is_no_fault),
+	};
+
+	return cmocka_run_group_tests_name("endings", tests, NULL, NULL);
+}

@@ -1,0 +1,211 @@
+/* Addresses that Soft-RoCE does not have, and faults that need more than two hosts. */
+#include "ring.h"
+
+static const struct host one = { .number = 1 }, two = { .number = 2 };
+
+/* With the mistake, the first write times out. Without it, the write succeeds. */
+static void try_both(struct host first, struct host second,
+		     void (*spoil)(struct qp *a, struct qp *b), const char *verdict,
+		     const char *text)
+{
+	for (int fixed = 0; fixed < 2; fixed++) {
+		struct qp a, b;
+
+		make_two(&a, &b, fixed ? one : first, fixed ? two : second);
+		aim(&a, &b);
+		aim(&b, &a);
+		if (spoil && !fixed)
+			spoil(&a, &b);
+		make_ready(&a);
+		make_ready(&b);
+		if (fixed)
+			succeed(&a, IBV_WR_RDMA_WRITE, 64);
+		else
+			time_out(&a, 64);
+		pass(2000);
+		findings_are(fixed ? "" : verdict);
+		if (!fixed)
+			says(0, text);
+		clear_cluster(NULL);
+	}
+}
+
+static void wrong_lid(struct qp *a, struct qp *b)
+{
+	(void)b;
+	a->attr.dlid = 9;
+}
+
+static void wrong_lids(struct qp *a, struct qp *b)
+{
+	a->attr.dlid = 0x200;
+	b->attr.dlid = 0x100;
+}
+
+static void wrong_gid_with_right_lid(struct qp *a, struct qp *b)
+{
+	(void)b;
+	a->attr.is_global = 1;
+	a->attr.dgid = rt_name_of("fe80::99");
+}
+
+static void own_numbers(struct qp *a, struct qp *b)
+{
+	a->attr.dest_qp_num = a->number;
+	b->attr.dest_qp_num = b->number;
+}
+
+static void infiniband_addresses(void **state)
+{
+	(void)state;
+	try_both(one, two, wrong_lid, "error confirmed pair.address-mismatch",
+		 "this side sends to LID 9, but the other is at LID 2");
+	try_both(one, two, wrong_lids, "error likely pair.address-mismatch", "LID 512");
+	try_both(one, two, wrong_gid_with_right_lid, "error confirmed pair.address-mismatch",
+		 "sends to GID fe80::99");
+	try_both(one, two, own_numbers, "error confirmed pair.wrong-qpn", "the QP's own number");
+}
+
+static void partitions(void **state)
+{
+	(void)state;
+	try_both(one, (struct host){ .number = 2, .pkey = 0x8001 }, NULL,
+		 "error confirmed pair.address-mismatch", "different partitions");
+	try_both((struct host){ .number = 1, .pkey = 0x7fff },
+		 (struct host){ .number = 2, .pkey = 0x7fff }, NULL,
+		 "error confirmed pair.address-mismatch", "two limited members");
+	try_both(one, (struct host){ .number = 2, .pkey = 0x7fff }, NULL,
+		 "error likely network.unreachable", "between LID 1 and LID 2");
+}
+
+static void roce_versions(void **state)
+{
+	(void)state;
+	try_both((struct host){ .number = 1, .fabric = ROCE },
+		 (struct host){ .number = 2, .fabric = ROCE, .gid_type = "IB/RoCE v1" }, NULL,
+		 "error confirmed pair.address-mismatch",
+		 "RoCE v2 (GID index 0), and the peer IB/RoCE v1");
+}
+
+/* Their QPs are unpaired and face the same device, but they were never meant for each other. */
+static void two_clients_of_an_untraced_server(void **state)
+{
+	struct process *server = start(one, -1);
+	struct qp clients[2], served[2];
+
+	(void)state;
+	for (int i = 0; i < 2; i++) {
+		clients[i] = make_qp(start(one, -1), 17 + i, IBV_QPT_RC, 0);
+		served[i] = make_qp(server, 20 - i, IBV_QPT_RC, 0);
+	}
+	for (int i = 0; i < 2; i++)
+		join(&clients[i], &served[i]);
+	for (int i = 0; i < 2; i++)
+		time_out(&clients[i], 64);
+	lose_trace(server);
+	findings_are("error possible peer.no-response");
+	says(0, "all 2 such failures have their peer at LID 1");
+}
+
+static void cut(const int *senders, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		post(&ranks[senders[i]].to_next, IBV_WR_RDMA_WRITE, 64);
+	pass(600);
+	for (size_t i = 0; i < count; i++)
+		fail_with(&ranks[senders[i]].to_next, IBV_WC_RETRY_EXC_ERR);
+	pass(2000);
+}
+
+static void failures_that_share_a_port(void **state)
+{
+	(void)state;
+	start_ring(12, 1);
+	cut((int[]){ 4, 5 }, 2);
+	findings_are("error likely network.link-lost");
+	says(0, "All 2 failures share mlx5_0 port 1 of host node6");
+	says(0, "this happened in ranks 4-5");
+}
+
+static void failures_on_separate_links(void **state)
+{
+	(void)state;
+	start_ring(12, 1);
+	cut((int[]){ 1, 7 }, 2);
+	findings_are("error likely network.link-lost, error likely network.link-lost");
+}
+
+static void failures_all_over_the_fabric(void **state)
+{
+	(void)state;
+	start_ring(12, 1);
+	cut((int[]){ 0, 3, 6, 9 }, 4);
+	findings_are("error likely network.link-lost");
+	says(0, "The 4 failures share no one host");
+}
+
+static void a_port_that_went_down_is_named(void **state)
+{
+	(void)state;
+	start_ring(4, 1);
+	scan(ranks[2].process, IBV_PORT_DOWN);
+	FEED(ranks[2].process, ibv_get_async_event, async_event, .context = CONTEXT,
+	     .event_type = IBV_EVENT_PORT_ERR, .element = 1);
+	cut((int[]){ 1, 2 }, 2);
+	findings_are("error likely network.link-lost");
+	says(0, "the port went down on host node3");
+	says(0, "IBV_EVENT_PORT_ERR");
+}
+
+static void a_size_that_has_worked_is_not_the_mtu(void **state)
+{
+	for (int large_worked = 0; large_worked < 2; large_worked++) {
+		struct qp a, b;
+
+		make_two(&a, &b, (struct host){ .number = 1, .fabric = ROCE },
+			 (struct host){ .number = 2, .fabric = ROCE });
+		join(&a, &b);
+		succeed(&a, IBV_WR_RDMA_WRITE, large_worked ? 4096 : 1000);
+		time_out(&a, 65536);
+		pass(2000);
+		findings_are(large_worked ? "error likely network.link-lost"
+					  : "error likely network.mtu");
+		clear_cluster(state);
+	}
+}
+
+static void the_peers_qp_had_failed(void **state)
+{
+	struct qp a, b;
+
+	(void)state;
+	make_two(&a, &b, one, two);
+	join(&a, &b);
+	succeed(&a, IBV_WR_RDMA_WRITE, 64);
+	register_memory(b.process, KEY, 4096);
+	post_receive(&b, 64);
+	fail_receive(&b, IBV_WC_WR_FLUSH_ERR);
+	pass(100);
+	time_out(&a, 64);
+	pass(2000);
+	findings_are("error confirmed peer.qp-failed");
+	says(0, "receive completed with IBV_WC_WR_FLUSH_ERR");
+}
+
+int run_paths(void)
+{
+	const struct CMUnitTest tests[] = {
+		TEST(infiniband_addresses),
+		TEST(partitions),
+		TEST(roce_versions),
+		TEST(two_clients_of_an_untraced_server),
+		TEST(failures_that_share_a_port),
+		TEST(failures_on_separate_links),
+		TEST(failures_all_over_the_fabric),
+		TEST(a_port_that_went_down_is_named),
+		TEST(a_size_that_has_worked_is_not_the_mtu),
+		TEST(the_peers_qp_had_failed),
+	};
+
+	return cmocka_run_group_tests_name("paths", tests, NULL, NULL);
+}
