@@ -1,7 +1,15 @@
 #include "tracepoints/module.h"
 
 #include <dlfcn.h>
+#include <fcntl.h>
+#include <lttng/urcu/urcu-ust.h>
 #include <lttng/ust-fork.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "tracepoints/symbols.h"
+
+#define HIGH_DESCRIPTORS 512
 
 /* liblttng-ust-common exports this for liblttng-ust-fd.so, but installs no header for it. */
 int lttng_ust_safe_close_fd(int fd, int (*close_callback)(int fd));
@@ -15,6 +23,25 @@ static int leave_open(int fd)
 static bool owns_descriptor(int fd)
 {
 	return lttng_ust_safe_close_fd(fd, leave_open) != 0;
+}
+
+/*
+ * lttng-ust passes each new descriptor to this function of its own, and then uses the number that
+ * it returns. Standing in front of it moves them away from the numbers that a program expects
+ * open() to give it, or takes with dup2(), and keeps them from the programs that it runs.
+ */
+__attribute__((visibility("default"))) int lttng_ust_add_fd_to_tracker(int fd);
+int lttng_ust_add_fd_to_tracker(int fd)
+{
+	/* Not dlsym: this runs in LTTng's thread while the dlopen of this module waits for it. */
+	int (*add)(int fd) = rt_find_definition("lttng_ust_add_fd_to_tracker", false);
+	int half = getdtablesize() / 2;
+	int moved = fcntl(fd, F_DUPFD_CLOEXEC, half < HIGH_DESCRIPTORS ? half : HIGH_DESCRIPTORS);
+	int result = add(moved < 0 ? fd : moved);
+
+	if (moved >= 0)
+		syscall(SYS_close, result < 0 ? moved : fd); /* close() would ask the tracker */
+	return result;
 }
 
 static void already_handled(sigset_t *saved)
@@ -51,4 +78,8 @@ __attribute__((destructor)) static void unload(void)
 {
 	if (rdmatrace_provider.on_unload)
 		rdmatrace_provider.on_unload();
+	/* A signal handler called exit() in mid-event, and LTTng would wait for that event forever.
+	 */
+	while (lttng_ust_urcu_read_ongoing())
+		lttng_ust_urcu_read_unlock();
 }

@@ -2,9 +2,9 @@
 
 #include <dlfcn.h>
 #include <errno.h>
-#include <stdlib.h>
 
 #include "preload/core/shared.h"
+#include "tracepoints/symbols.h"
 
 /* Declared under other names, so that this needs no prototypes. The link binds them locally. */
 #define RT_EXPORT(name, version) extern char wrapper_##name[] __asm__(#name);
@@ -79,11 +79,12 @@ static void *look_up_private(enum rt_symbol symbol)
 	struct library *library = library_of(symbol);
 	void *handle = dlopen(library->soname, RTLD_LAZY | RTLD_NOLOAD);
 	void *function = handle ? look_up(handle, symbol) : NULL;
-	char *path = function ? NULL : rt_library_defining(symbols[symbol].name);
+	Dl_info info;
 
-	if (path && (handle = dlopen(path, RTLD_LAZY | RTLD_NOLOAD)))
+	/* What was loaded before the tracer may be a preload that forwards to it. */
+	if (!function && dladdr(rt_find_definition(symbols[symbol].name, true), &info) &&
+	    (handle = dlopen(info.dli_fname, RTLD_LAZY | RTLD_NOLOAD)))
 		function = look_up(handle, symbol) ?: rt_libc_dlsym()(handle, symbols[symbol].name);
-	free(path);
 	if (function && !RT_ACQUIRE(library->private_copy))
 		RT_RELEASE(library->private_copy, handle);
 	return function;

@@ -24,13 +24,9 @@ bool rt_is_hollow(enum rt_symbol symbol, const void *found);
 typedef void *rt_dlsym_function(void *handle, const char *name);
 typedef void *rt_dlvsym_function(void *handle, const char *name, const char *version);
 
-/* elf.c. The C library's own, found without calling either. */
+/* libc.c. The C library's own, found without calling either. */
 rt_dlsym_function *rt_libc_dlsym(void);
 rt_dlvsym_function *rt_libc_dlvsym(void);
 void *rt_next_symbol(const char *name);
-/* The path, to be freed, of the first library after this one that defines the name, or NULL. */
-char *rt_library_defining(const char *name);
-/* As strncmp. A sanitizer asks for dlsym before its own string functions work. */
-int rt_compare(const char *text, const char *start, size_t limit);
 
 #endif

@@ -1,0 +1,22 @@
+/* Reads the loaded libraries' symbol tables directly, for the times when dlsym cannot be called. */
+#ifndef RT_SYMBOLS_H
+#define RT_SYMBOLS_H
+
+#include <link.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* As strncmp. A sanitizer asks for dlsym before its own string functions work. */
+int rt_compare(const char *text, const char *start, size_t limit);
+
+/* Looks in one library, given its dynamic section and load address. */
+void *rt_find_symbol(const ElfW(Dyn) * dynamic, uintptr_t base, const char *name);
+
+/*
+ * The first definition outside the library that holds this code, in any scope, or NULL. It does not
+ * wait for a dlopen that is running constructors.
+ */
+void *rt_find_definition(const char *name, bool loaded_later);
+
+#endif
