@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <limits.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -29,17 +30,36 @@ static RT_THREAD_LOCAL struct {
 	bool inside, forking;
 	int saved_errno, cancel_state;
 	uint32_t tid;
+	sigset_t signal_mask;
 } self;
+
+/*
+ * A handler that exits or jumps away from inside the tracer would leave its lock held, or an event
+ * half written. Faults cannot wait: blocking them kills the process.
+ */
+static void hold_signals(void)
+{
+	static const int faults[] = { SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS };
+	sigset_t held;
+
+	sigfillset(&held);
+	for (size_t i = 0; i < RT_COUNT(faults); i++)
+		sigdelset(&held, faults[i]);
+	pthread_sigmask(SIG_BLOCK, &held, &self.signal_mask);
+}
 
 static void enter(void)
 {
+	hold_signals();
 	self.inside = true;
 	self.saved_errno = errno;
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &self.cancel_state);
 }
 
+/* Signals come back before the output, which can block for as long as its reader likes. */
 static void leave(void)
 {
+	pthread_sigmask(SIG_SETMASK, &self.signal_mask, NULL);
 	rt_flush_output();
 	pthread_setcancelstate(self.cancel_state, NULL);
 	errno = self.saved_errno;

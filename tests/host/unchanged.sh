@@ -132,3 +132,31 @@ test_no_rdma_no_trace() {
   report trace
   has report.txt "made no RDMA call"
 }
+
+test_descriptor_numbers() {
+  unchanged descriptor_numbers
+  has limited.out "status 0"
+  found_overrun
+  no_gaps
+}
+
+test_outside_main() {
+  unchanged outside_main
+  found_overrun
+}
+
+test_stack_use() {
+  local mode
+  unchanged stack_use
+  for mode in preloaded recorded; do
+    (($(sed -n 's/^stack: //p' $mode.log) <= 32)) || fail "too much stack when $mode"
+  done
+}
+
+# The moment differs from run to run.
+test_exit_at_any_moment() {
+  # shellcheck disable=SC2016 # for the inner shell
+  rdmatrace record -o trace --level full -- bash -c \
+    'for _ in {1..15}; do for how in in_handler while_busy; do timeout -s KILL 5 standin_case exit_$how; echo $?; done; done' >a.out 2>a.log
+  equal "$(sort -nu a.out | xargs)" "3 14" "exit statuses"
+}

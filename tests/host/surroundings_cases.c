@@ -1,0 +1,123 @@
+/* Awkward places and moments from which programs make RDMA calls. */
+#include <fcntl.h>
+#include <pthread.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/time.h>
+#include <sys/wait.h>
+
+#include "rig.h"
+
+#define LOW_DESCRIPTORS 64
+#define PAINT 0xa5
+#define PAINTED_STACK ((size_t)1 << 20)
+
+/* Also lists what a program that it runs inherits. */
+CASE(descriptor_numbers)
+{
+	int file, status;
+
+	rig_open(rig, 16);
+	file = fileno(tmpfile());
+	printf("the next descriptor is %d\n", file);
+	for (int fd = file + 1; fd < LOW_DESCRIPTORS; fd++)
+		MUST(dup3(file, fd, O_CLOEXEC) == fd);
+	fflush(stdout);
+	if (!fork()) {
+		for (int fd = file; fd < LOW_DESCRIPTORS; fd++)
+			MUST(fcntl(fd, F_GETFD) >= 0);
+		execlp("ls", "ls", "/proc/self/fd", (char *)NULL);
+	}
+	MUST(wait(&status) > 0 && !status);
+	rig_overrun(rig);
+	MUST(!lseek(file, 0, SEEK_END));
+}
+
+static void *open_and_overrun(void *rig)
+{
+	rig_open(rig, 16);
+	rig_overrun(rig);
+	return NULL;
+}
+
+/* User-level threads have small stacks. Prints how much of one was used, in KiB. */
+CASE(stack_use)
+{
+	unsigned char *stack = mmap(NULL, PAINTED_STACK, PROT_READ | PROT_WRITE,
+				    MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	pthread_attr_t attributes;
+	pthread_t thread;
+	size_t unused = 0;
+
+	memset(stack, PAINT, PAINTED_STACK);
+	pthread_attr_init(&attributes);
+	pthread_attr_setstack(&attributes, stack, PAINTED_STACK);
+	MUST(!pthread_create(&thread, &attributes, open_and_overrun, rig));
+	pthread_join(thread, NULL);
+	while (stack[unused] == PAINT)
+		unused++;
+	fprintf(stderr, "stack: %zu\n", (PAINTED_STACK - unused) / 1024);
+}
+
+static struct rig *shared;
+
+static void *keep_busy(void *unused)
+{
+	struct ibv_send_wr *bad;
+	struct ibv_wc wc;
+
+	/* Calls that allocate nothing, so that exit() is safe untraced. */
+	while (!ibv_query_device(shared->context, &(struct ibv_device_attr){ 0 })) {
+		ibv_post_send(shared->qp, &shared->write, &bad);
+		ibv_poll_cq(shared->cq, 1, &wc);
+	}
+	return unused;
+}
+
+static void clean_up_and_exit(int number)
+{
+	ibv_query_device(shared->context, &(struct ibv_device_attr){ 0 });
+	exit(number);
+}
+
+/* Ctrl-C handlers do this. The signal mostly arrives while the thread is in the tracer. */
+CASE(exit_in_handler)
+{
+	shared = rig;
+	rig_open(rig, 16);
+	sigaction(SIGALRM, &(struct sigaction){ .sa_handler = clean_up_and_exit }, NULL);
+	setitimer(ITIMER_REAL, &(struct itimerval){ .it_value.tv_usec = 2000 }, NULL);
+	keep_busy(NULL);
+}
+
+CASE(exit_while_busy)
+{
+	pthread_t thread;
+
+	shared = rig;
+	rig_open(rig, 16);
+	pthread_create(&thread, NULL, keep_busy, NULL);
+	usleep(2000);
+	exit(3);
+}
+
+static struct rig early;
+
+/* glibc gives constructors the program's arguments. */
+__attribute__((constructor)) static void before_main(int argc, char **argv)
+{
+	if (argc > 1 && !strcmp(argv[1], "outside_main"))
+		rig_open(&early, 16);
+}
+
+__attribute__((destructor)) static void after_main(void)
+{
+	if (early.qp)
+		rig_overrun(&early);
+}
+
+CASE(outside_main)
+{
+	rig_open(rig, 16);
+}
