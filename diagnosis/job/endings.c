@@ -44,12 +44,20 @@ int64_t rt_ended_by(const struct rt_process *process)
 
 struct rt_text rt_ending_text(const struct rt_process *process)
 {
-	const char *name = process->signal ? sigabbrev_np(process->signal) : NULL;
+	static const struct rt_constant signals[] = {
+#define NAMED(name) { #name, name }
+		NAMED(SIGHUP),	NAMED(SIGINT),	NAMED(SIGQUIT), NAMED(SIGILL),	NAMED(SIGTRAP),
+		NAMED(SIGABRT), NAMED(SIGBUS),	NAMED(SIGFPE),	NAMED(SIGKILL), NAMED(SIGUSR1),
+		NAMED(SIGSEGV), NAMED(SIGUSR2), NAMED(SIGPIPE), NAMED(SIGALRM), NAMED(SIGTERM),
+		NAMED(SIGXCPU), NAMED(SIGXFSZ), NAMED(SIGSYS),	{ 0 },
+#undef NAMED
+	};
+	const char *name = rt_constant_name(signals, process->signal);
 
 	if (process->oom_killed)
 		return rt_format("was killed by the kernel's OOM killer");
 	if (process->signal)
-		return name ? rt_format("was killed by SIG%s", name)
+		return name ? rt_format("was killed by %s", name)
 			    : rt_format("was killed by signal %d", process->signal);
 	if (process->exited)
 		return rt_format("exited with status %d", process->exit_status);
@@ -181,6 +189,14 @@ static bool was_closed_on_us(const struct rt_failure *failure)
 	return !rt_is_hang(failure) && !rt_completed_with(failure, IBV_WC_RETRY_EXC_ERR);
 }
 
+/* A completion can lie unpolled for long, and so be older than the peer's end. */
+static bool had_its_chance(const struct rt_failure *failure, const struct rt_peer *peer)
+{
+	return rt_completed_with(failure, IBV_WC_RETRY_EXC_ERR) && failure->requests.count &&
+	       rt_peer_after(peer, peer->engine->process.last_time,
+			     failure->requests.item->not_after + OUTLIVED_NS);
+}
+
 bool rt_blame_ending(struct rt_failure *failure, const struct rt_peer *peer)
 {
 	const struct rt_process *theirs = &peer->engine->process;
@@ -197,8 +213,9 @@ bool rt_blame_ending(struct rt_failure *failure, const struct rt_peer *peer)
 		return false;
 	if (own && rt_root_of(own) == failure)
 		return false;
-	/* On Soft-RoCE a flush can as well be this side's own doing. */
-	certain = !peer->ambiguous && rt_peer_before(peer, theirs->last_time, seen) &&
+	/* Only rdma_cm closes a connection for the dead. A flush without it has other causes. */
+	certain = !peer->ambiguous && !had_its_chance(failure, peer) &&
+		  rt_peer_before(peer, theirs->last_time, seen) &&
 		  (closed ? peer->id != NULL : rt_peer_before(peer, rt_ended_by(theirs), seen));
 	return rt_fold_under(failure,
 			     rt_reason_for_end(peer->engine, certain ? RT_CONFIRMED : RT_LIKELY));
@@ -209,24 +226,42 @@ static bool left_behind(const struct rt_process *dead, const struct rt_peer *pee
 {
 	const struct rt_process *theirs = &peer->engine->process;
 	const struct rt_stamp *broken = &peer->qp->broken, *closed = &peer->qp->closed;
+	int64_t end = rt_ended_by(dead);
 	bool failed = theirs->exited && theirs->exit_status;
+	bool outlived = rt_peer_after(peer, theirs->last_time, end + OUTLIVED_NS);
+	bool waits = outlived && theirs->stalled_ms && !rt_happened(closed);
 	bool told = rt_happened(broken) && !rt_primary_on(peer->engine, peer->qp, peer->id) &&
 		    !rt_peer_probably_before(peer, broken->time, dead->last_time);
 
-	if (theirs == dead || rt_peer_probably_before(peer, theirs->last_time, dead->last_time) ||
-	    (dead->signal && theirs->signal == dead->signal))
+	if (theirs == dead || rt_peer_probably_before(peer, theirs->last_time, dead->last_time))
 		return false;
 	if (!dead->signal) /* healthy programs, too, leave through _exit */
-		return dead->recorded_to_end && told && (failed || peer->qp->snapshot.send_failed);
-	if (told)
-		return true;
-	if (rt_happened(closed) &&
-	    rt_peer_probably_before(peer, closed->began, rt_ended_by(dead) - REAPING_NS))
+		return dead->recorded_to_end &&
+		       ((dead->command_failed && (told || waits)) ||
+			(told && (failed || peer->qp->snapshot.send_failed)));
+	if (theirs->signal == dead->signal && !outlived)
 		return false;
-	return (failed && !rt_peer_probably_before(peer, theirs->last_time,
-						   rt_ended_by(dead) - REAPING_NS)) ||
-	       (dead->signal == SIGKILL &&
-		rt_peer_after(peer, theirs->last_time, rt_ended_by(dead) + OUTLIVED_NS));
+	if (told || waits)
+		return true;
+	if (rt_happened(closed) && rt_peer_probably_before(peer, closed->began, end - REAPING_NS))
+		return false;
+	return (failed && !rt_peer_probably_before(peer, theirs->last_time, end - REAPING_NS)) ||
+	       (dead->signal == SIGKILL && outlived);
+}
+
+static bool had_a_peer(const struct rt_job *job, const struct rt_engine *engine)
+{
+	RT_EACH_OBJECT(const struct rt_qp, qp, &engine->process, RT_KIND_QP)
+		if (was_in_use(&engine->process, qp) &&
+		    rt_find_peer(job, engine, qp, NULL).engine != engine)
+			return true;
+	return engine->process.start.rank >= 0;
+}
+
+/* A launcher kills its ranks one after another, so that one outliving another means nothing. */
+static bool share_a_launcher(const struct rt_process *a, const struct rt_process *b)
+{
+	return a->start.rank >= 0 && b->start.rank >= 0 && rt_same_job(a, b);
 }
 
 /* A crash that follows the loss of a connection is the other side's doing. */
@@ -252,22 +287,22 @@ void rt_find_unnoticed_death(const struct rt_job *job, struct rt_engine *engine)
 
 	if (process->exited || !rt_has_ended(process) || rt_last_error(engine))
 		return;
-	if (rt_crashed(process) && (rt_open_qp(process) || process->start.rank >= 0)) {
+	if (rt_crashed(process) && had_a_peer(job, engine)) {
 		follow_lost_peer(job, rt_reason_for_end(engine, RT_CONFIRMED));
 		return;
 	}
-	if (process->start.rank >= 0)
-		return; /* a launcher kills its ranks one after another */
 	RT_EACH_OBJECT(const struct rt_qp, qp, process, RT_KIND_QP) {
 		struct rt_peer peer;
 
 		if (!was_in_use(process, qp) || rt_happened(&qp->broken))
 			continue;
 		peer = rt_find_peer(job, engine, qp, rt_by_serial(process, qp->id));
-		if (peer.qp && left_behind(process, &peer)) {
+		if (peer.qp && !share_a_launcher(process, &peer.engine->process) &&
+		    left_behind(process, &peer)) {
 			const struct rt_process *theirs = &peer.engine->process;
 			struct rt_failure *death = rt_reason_for_end(
-				engine, peer.ambiguous ? RT_LIKELY : RT_CONFIRMED);
+				engine,
+				peer.ambiguous || !process->signal ? RT_LIKELY : RT_CONFIRMED);
 
 			rt_add_line(&death->finding.consequences, "%s lost its connection%s%s.",
 				    rt_who(theirs).text, rt_has_ended(theirs) ? ", and " : "",

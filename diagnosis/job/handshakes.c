@@ -1,4 +1,6 @@
 /* The server's side of a connection request that failed: who listened, and what it did. */
+#include <signal.h>
+
 #include "diagnosis/job/rules.h"
 
 #define JUST_BEFORE_NS RT_NS_PER_SECOND
@@ -186,6 +188,21 @@ static struct rt_failure *failed_server(const rt_sides *owners, const struct rt_
 	return NULL;
 }
 
+/* Ranks learn each other's addresses from a listener that is up, so it cannot have been late. */
+static void follow_dead_rank(struct rt_failure *failure, const struct listener *listener)
+{
+	const struct rt_peer *peer = &listener->peer;
+	const struct rt_process *theirs = &peer->engine->process;
+
+	if (listener->fit != FIT_OTHER_TIME || theirs->start.rank < 0 ||
+	    !rt_same_job(theirs, &failure->engine->process) || rt_happened(&peer->id->closed))
+		return;
+	if (rt_clocks_are_tied(peer))
+		rt_blame_ending(failure, peer);
+	else if (rt_crashed(theirs) || theirs->signal == SIGKILL)
+		rt_fold_under(failure, rt_reason_for_end(peer->engine, RT_LIKELY));
+}
+
 void rt_check_no_listener(const struct rt_job *job, struct rt_failure *failure)
 {
 	rt_sides owners = owners_of(job, failure);
@@ -205,10 +222,7 @@ void rt_check_no_listener(const struct rt_job *job, struct rt_failure *failure)
 		rt_fold_under(failure, server);
 	} else if (best.peer.id) {
 		state_listener(failure, &best);
-		if (best.fit == FIT_OTHER_TIME && !rt_happened(&best.peer.id->closed) &&
-		    best.peer.engine->process.signal && rt_clocks_are_tied(&best.peer) &&
-		    best.peer.engine->process.start.rank >= 0)
-			rt_blame_ending(failure, &best.peer);
+		follow_dead_rank(failure, &best);
 	} else if (other) {
 		rt_evidence(&failure->finding, "no rdma_listen was recorded on host %s.",
 			    other->engine->process.start.host.text);

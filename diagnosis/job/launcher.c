@@ -25,7 +25,9 @@ static bool ended_badly(const struct rt_process *process)
 {
 	if (is_known(process))
 		return process->signal || process->exit_status;
-	return rt_has_ended(process) && rt_open_qp(process);
+	/* Healthy programs, too, leave through _exit. */
+	return rt_has_ended(process) && rt_open_qp(process) &&
+	       (process->command_failed || !process->recorded_to_end);
 }
 
 static bool ended_alike(const struct rt_process *a, const struct rt_process *b)

@@ -83,8 +83,8 @@ struct rt_peer rt_intended_peer(const struct rt_job *job, const struct rt_failur
 
 /* silence.c: requests that were never answered, and connections that just ended. */
 bool rt_is_silence(const struct rt_failure *failure);
-/* Returns false if the peer is not in the traces. */
-bool rt_explain_silence(const struct rt_job *job, struct rt_failure *failure);
+void rt_explain_silence(const struct rt_job *job, struct rt_failure *failure);
+void rt_add_peer_to_hang(const struct rt_job *job, struct rt_failure *failure);
 
 /* network.c */
 void rt_blame_network(struct rt_failure *failure, const struct rt_peer *peer);

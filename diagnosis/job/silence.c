@@ -220,18 +220,18 @@ static void blame_what_is_left(struct rt_failure *failure, const struct rt_peer 
 		state_peer_activity(failure, peer);
 }
 
-bool rt_explain_silence(const struct rt_job *job, struct rt_failure *failure)
+void rt_explain_silence(const struct rt_job *job, struct rt_failure *failure)
 {
 	struct rt_peer peer = rt_peer_of(job, failure);
 
 	if (!peer.engine && !is_flush(failure))
 		peer = rt_intended_peer(job, failure);
 	if (!peer.engine)
-		return false;
+		return;
 	if (!peer.qp) {
 		if (!rt_blame_ending(failure, &peer))
 			state_peer_activity(failure, &peer);
-		return true;
+		return;
 	}
 	if (!follow_failed_setup(failure, &peer) && !never_matched(job, failure, &peer) &&
 	    !peer_is_to_blame(failure, &peer))
@@ -239,5 +239,40 @@ bool rt_explain_silence(const struct rt_job *job, struct rt_failure *failure)
 	if (peer.ambiguous)
 		rt_evidence(&failure->finding, "nothing proves that this is the right peer; it is "
 					       "the one that fits best.");
-	return true;
+}
+
+/* A peer that is itself stuck posts no more receives. */
+static void follow_stuck_peer(struct rt_failure *failure, const struct rt_peer *peer)
+{
+	RT_EACH_FAILURE(theirs, peer->engine)
+		if (rt_is_hang(theirs) && theirs->finding.severity == RT_ERROR &&
+		    theirs->qp != peer->qp->object.serial &&
+		    !rt_peer_after(peer, rt_too_late(theirs) - RT_NS_PER_SECOND,
+				   rt_onset(failure)) &&
+		    rt_fold_under(failure, theirs))
+			return;
+}
+
+static const struct rt_qp *qp_on_cq(const struct rt_process *process, uint64_t cq)
+{
+	RT_EACH_NEWEST(const struct rt_qp, qp, process, RT_KIND_QP)
+		if (cq && rt_alive(&qp->object) && (qp->recv_cq == cq || qp->send_cq == cq))
+			return qp;
+	return NULL;
+}
+
+void rt_add_peer_to_hang(const struct rt_job *job, struct rt_failure *failure)
+{
+	const struct rt_qp *qp =
+		rt_failed_qp(failure) ?: qp_on_cq(&failure->engine->process, failure->cq);
+	struct rt_peer peer = rt_find_peer(job, failure->engine, qp, NULL);
+
+	if (!peer.qp || peer.engine == failure->engine)
+		return;
+	if (failure->finding.id == RT_CAUSE_RNR_FOREVER)
+		follow_stuck_peer(failure, &peer);
+	else if (failure->finding.id == RT_CAUSE_CQ_NOT_ARMED ||
+		 failure->finding.id == RT_CAUSE_CQ_NOT_DRAINED ||
+		 failure->finding.id == RT_CAUSE_UNSIGNALED_WAIT)
+		state_peer_activity(failure, &peer);
 }

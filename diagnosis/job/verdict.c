@@ -208,6 +208,7 @@ void rt_judge(struct rt_job *job)
 	for_each_failure(job, explain_handshake);
 	for_each_failure(job, explain_silence);
 	for_each_failure(job, fold);
+	for_each_failure(job, rt_add_peer_to_hang);
 	for_each_connection(job, rt_find_silent_mismatch);
 	RT_EACH_PROCESS(engine, job)
 		rt_find_unnoticed_death(job, engine);

@@ -173,6 +173,7 @@ struct rt_process {
 	uint32_t blind_spots; /* a bit per enum rt_blind_spot */
 	bool started, exited;
 	bool recorded_to_end; /* its `record` saw the command end */
+	bool command_failed;  /* and it ended with a signal or a status other than 0 */
 	bool still_recording; /* its trace was read while it was being written */
 	bool oom_killed;
 	int32_t exit_status, signal;

@@ -206,6 +206,69 @@ static void a_server_killed_after_its_client_left_is_no_fault(void **state)
 	}
 }
 
+/* It waits only for a message, which alone is no hang. */
+static void a_receiver_is_left_waiting(void **state)
+{
+	for (int killed = 0; killed < 2; killed++) {
+		struct qp sender, receiver;
+
+		make_two(&sender, &receiver, (struct host){ .number = 1 },
+			 (struct host){ .number = 2 });
+		join(&sender, &receiver);
+		post_receive(&receiver, 64);
+		succeed(&sender, IBV_WR_RDMA_WRITE, 64);
+		if (killed)
+			die(sender.process, SIGTERM);
+		else
+			leave(sender.process, 0);
+		pass(5000);
+		FEED(receiver.process, process_stall, process_stall, .waited_ms = 4000,
+		     .reason = RT_SNAPSHOT_STALLED);
+		die(receiver.process, SIGTERM);
+		findings_are(killed ? "error confirmed peer.exited" : "");
+		clear_cluster(state);
+	}
+}
+
+static void an_error_that_lay_unpolled_may_be_older_than_the_death(void **state)
+{
+	(void)state;
+	start_ring(2, 1);
+	post(&ranks[0].to_next, IBV_WR_RDMA_WRITE, 64);
+	pass(20000);
+	leave(ranks[1].process, 0);
+	pass(20000);
+	fail_with(&ranks[0].to_next, IBV_WC_RETRY_EXC_ERR);
+	findings_are("error likely peer.exited");
+}
+
+/* Rank 2 is dead, so rank 1 never gets round to posting a receive for rank 0. */
+static void a_hang_leads_on_to_the_peers_hang(void **state)
+{
+	(void)state;
+	start_ring(4, 1);
+	die(ranks[2].process, SIGKILL);
+	post(&ranks[1].to_next, IBV_WR_RDMA_WRITE, 64);
+	post(&ranks[0].to_next, IBV_WR_SEND, 64);
+	stall(&ranks[1].to_next, 5000);
+	ranks[0].to_next.counts.waited_ms = 5000;
+	snapshot(&ranks[0].to_next, RT_SNAPSHOT_STALLED);
+	findings_are("error confirmed peer.exited");
+	says(0, "ranks 0-1, 2 times in all");
+}
+
+static void ranks_that_leave_through_exit_at_their_own_pace(void **state)
+{
+	(void)state;
+	start_ring(6, 2);
+	for (int rank = 0; rank < 6; rank++) {
+		die(ranks[rank].process, 0);
+		ranks[rank].process->engine->process.recorded_to_end = true;
+		pass(3000);
+	}
+	findings_are("");
+}
+
 int run_endings(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -220,6 +283,10 @@ int run_endings(void)
 		TEST(a_dead_rank_without_a_trace_is_a_gap),
 		TEST(being_killed_while_stuck_is_not_the_cause),
 		TEST(a_running_peer_has_not_exited),
+		TEST(a_receiver_is_left_waiting),
+		TEST(an_error_that_lay_unpolled_may_be_older_than_the_death),
+		TEST(a_hang_leads_on_to_the_peers_hang),
+		TEST(ranks_that_leave_through_exit_at_their_own_pace),
 		TEST(a_server_killed_after_its_client_left_is_no_fault),
 	};
 

@@ -32,6 +32,7 @@ static void apply_exit(const GPtrArray *launched, const struct rt_event *event)
 		struct rt_process *process = launched->pdata[i];
 
 		process->recorded_to_end = true;
+		process->command_failed = ended->signal || ended->status;
 		if (process->pid == ended->child &&
 		    (!child || process->first_time > child->first_time))
 			child = process;
