@@ -219,6 +219,10 @@ uint64_t rt_serial_of(const struct rt_process *process, enum rt_kind kind, uint6
 void *rt_create(struct rt_process *process, enum rt_kind kind, uint64_t handle,
 		const struct rt_object *owner, const struct rt_event *event);
 void rt_destroy(struct rt_process *process, enum rt_kind kind, const struct rt_event *event);
+/* Forgets all other objects, for good: no event may be folded after this. */
+void rt_keep_objects(struct rt_process *process,
+		     bool (*wanted)(const struct rt_object *object, const void *data),
+		     const void *data);
 void rt_free_objects(struct rt_process *process);
 /* Never NULL: an unknown device has no name and no limits. */
 const struct rt_ev_device *rt_device_of(const struct rt_process *process,

@@ -133,6 +133,29 @@ void rt_destroy(struct rt_process *process, enum rt_kind kind, const struct rt_e
 		object->destroyed = rt_stamp_of(event);
 }
 
+void rt_keep_objects(struct rt_process *process,
+		     bool (*wanted)(const struct rt_object *object, const void *data),
+		     const void *data)
+{
+	struct rt_map smaller = { 0 };
+
+	for (int kind = 0; kind < RT_KIND_COUNT; kind++) {
+		for (struct rt_object *object = process->oldest[kind], *next; object;
+		     object = next) {
+			next = object->newer;
+			if (!wanted(object, data))
+				forget(process, object);
+			else if (!rt_map_put(&smaller, BY_SERIAL, object->serial, object) ||
+				 (rt_alive(object) &&
+				  !rt_map_put(&smaller, kind, object->handle, object)))
+				process->blind_spots |= 1U << RT_BLIND_OUT_OF_MEMORY;
+		}
+	}
+	rt_map_free(&process->objects);
+	process->objects = smaller;
+	process->first_destroyed = process->last_destroyed = NULL;
+}
+
 void rt_free_objects(struct rt_process *process)
 {
 	for (int kind = 0; kind < RT_KIND_COUNT; kind++) {
