@@ -2,10 +2,12 @@
 #include <string.h>
 #include <sys/resource.h>
 
+#include "tools/trace/progress.h"
 #include "tools/trace/trace.h"
 #include "tools/view/spool.h"
 #include "tools/view/view.h"
 
+#define EVENTS_BETWEEN_LOOKS 4096
 #define OPEN_TRACES 64 /* each costs megabytes, so any more go through the spool */
 
 /* One trace, and the event that it has come to. */
@@ -141,17 +143,24 @@ static void close_source(struct player *player, struct source *source)
 
 static void play_one_by_one(struct player *player)
 {
-	for (guint i = 0; i < player->view->traces->len && !player->stopped; i++) {
+	struct rt_progress progress = rt_progress_begin();
+	guint count = player->view->traces->len;
+
+	for (guint i = 0; i < count && !player->stopped; i++) {
 		struct source source = { 0 };
 
 		open_source(player, &source, i);
-		while (!player->stopped && advance(player, &source))
+		for (size_t events = 0; !player->stopped && advance(player, &source); events++) {
+			if (source.cursor && events % EVENTS_BETWEEN_LOOKS == 0)
+				rt_progress_show(&progress, "reading events",
+						 (i + rt_cursor_progress(source.cursor)) / count);
 			deliver(player, &source);
+		}
 		close_source(player, &source);
 	}
+	rt_progress_end(&progress);
 }
 
-/* Moves the rest of the trace to the spool, and closes its files. */
 static void park(struct player *player, struct source *source)
 {
 	bool written = player->spool.file || rt_spool_open(&player->spool);
