@@ -32,3 +32,10 @@ add_executable(bench_job bench/job.c bench/ctf.c
   "$<FILTER:$<TARGET_OBJECTS:rdmatrace>,INCLUDE,/trace/[^/]*$>")
 optimise(bench_job events engine job PkgConfig::READER ${CMAKE_DL_LIBS})
 add_dependencies(bench_job rdmatrace)
+
+add_executable(workers_check bench/workers_check.c
+  "$<FILTER:$<TARGET_OBJECTS:rdmatrace>,INCLUDE,/trace/(workers|progress)\\.>")
+target_link_libraries(workers_check PRIVATE PkgConfig::READER util)
+add_dependencies(workers_check rdmatrace)
+add_test(NAME bench.workers COMMAND workers_check)
+set_tests_properties(bench.workers PROPERTIES TIMEOUT 120)

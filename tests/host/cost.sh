@@ -40,3 +40,23 @@ test_generated_job() {
   # With too little room for the workers' results, it reads the traces itself.
   cmp <(ulimit -f 200 && rdmatrace report --json job) report.json || fail "a full disk changed the report"
 }
+
+# Above 32,768 QPs `report` drops the connections that cannot matter, which must change nothing.
+same_as_whole() { # FAULT
+  generate_job job 42 100 "$1" || fail "could not generate the job"
+  command time -qo reduced.kib -f %M rdmatrace report --json --all job >report.json
+  command time -qo whole.kib -f %M rdmatrace report --json --all --whole job >whole.json
+  cmp report.json whole.json || fail "the reduction changed the report"
+  rm -r job
+}
+
+test_large_job() {
+  same_as_whole overrun
+  findings_are "error confirmed remote.out-of-bounds"
+  (($(<reduced.kib) * 3 < $(<whole.kib) * 2)) || fail "it took $(<reduced.kib) KiB, and $(<whole.kib) KiB whole"
+}
+
+test_large_job_with_silent_fault() {
+  same_as_whole psn
+  equal "$(jq -r '[.findings[].id] | join(" ")' report.json)" pair.psn-mismatch findings
+}

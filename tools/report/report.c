@@ -23,7 +23,7 @@ static bool prepare_for_html(const struct request *request, struct rt_job *job)
 		rt_find_traces(request->folders, request->count, &repeated_gaps);
 
 	rt_free_lines(&repeated_gaps);
-	job->whole = traces && traces->len <= TRACES_LOADED_WHOLE;
+	job->whole |= traces && traces->len <= TRACES_LOADED_WHOLE;
 	return traces;
 }
 
@@ -53,6 +53,7 @@ static int run(int argc, char **argv)
 		{ "json", no_argument, NULL, 'j' },
 		{ "html", required_argument, NULL, 'H' },
 		{ "all", no_argument, NULL, 'a' },
+		{ "whole", no_argument, NULL, 'w' },
 		{ "binaries", required_argument, NULL, RT_OPTION_BINARIES },
 		{ "job", required_argument, NULL, RT_OPTION_JOB },
 		{ 0 },
@@ -65,6 +66,7 @@ static int run(int argc, char **argv)
 	while ((option = rt_next_option(argc, argv, "", options)) != -1) {
 		request.json |= option == 'j';
 		request.with_info |= option == 'a';
+		job.whole |= option == 'w';
 		if (option == 'H')
 			request.html = optarg;
 		rt_take_selection_option(&selection, option);
@@ -97,6 +99,7 @@ const struct rt_command rt_report_command = {
 		"  --html FILE      write one page with diagrams, which works offline; - is\n"
 		"                   standard output\n"
 		"  --all            include routine findings, such as probes and teardown flushes\n"
+		"  --whole          keep every connection of a very large job in memory\n"
 		RT_JOB_HELP
 		"\n"
 		"Exits 0 with no error finding, 1 with one, and 2 if it cannot analyse.\n"

@@ -4,22 +4,29 @@
 
 #include "tools/command.h"
 #include "tools/trace/load.h"
-#include "tools/trace/store.h"
+#include "tools/trace/reduce.h"
 #include "tools/trace/trace.h"
 
 static void replay_all(const struct rt_store *store, struct rt_progress *progress,
 		       struct rt_job *job)
 {
+	struct rt_reduction *reduction = !job->whole && store->qp_count > RT_QPS_KEPT_WHOLE
+						 ? rt_plan_reduction(store, progress, &job->gaps)
+						 : NULL;
+
 	for (guint i = 0; i < store->processes->len; i++) {
 		struct rt_engine *engine = g_new0(struct rt_engine, 1);
 
 		engine->source_line = rt_source_line;
 		rt_store_replay(store, i, engine);
+		if (reduction)
+			rt_reduce(reduction, i, &engine->process);
 		if (!RT_APPEND(job->engines, engine))
 			g_error("out of memory");
 		rt_progress_show(progress, "replaying processes",
 				 (double)i / store->processes->len);
 	}
+	rt_reduction_free(reduction);
 }
 
 /* Only the child of `record` itself has a known signal. After exec, it is the last with its pid. */
