@@ -71,7 +71,7 @@ test_builds_against_rdma_core_65() {
 
 test_exports() {
   wraps_everything_in "$(pkg-config --variable=libdir libibverbs)"
-  equal "$(nm -D --defined-only "$LIBRARY" | awk '$2 != "A" { print $3 }' | grep -vE '^(_?ibv|rdma|mlx5dv|efadv)_' | xargs)" \
-    "close close_range closefrom dlsym dlvsym" "other exports"
+  equal "$(nm -D --defined-only "$LIBRARY" | awk '$2 != "A" { print $3 }' | grep -vE '^(_?ibv|rdma|mlx5dv|efadv)_' | LC_ALL=C sort | xargs)" \
+    "__asan_default_options close close_range closefrom dlsym dlvsym" "other exports"
   equal "$(readelf -d "$LIBRARY" | grep NEEDED | grep -vE '\[lib(c|dl)\.so')" "" "dependencies"
 }
