@@ -62,6 +62,17 @@ CASE(partial_post)
 	SHOW(ibv_destroy_qp(rig->qp));
 }
 
+/* mlx5 refuses this with ENOMEM, as it does when the queue is full. */
+CASE(post_too_early)
+{
+	struct ibv_send_wr *bad;
+
+	rig_prepare(rig, 16);
+	rig->qp = ibv_create_qp_ex(rig->context, &rig->init);
+	MUST(ibv_post_send(rig->qp, &rig->write, &bad) == ENOMEM);
+	exit(1);
+}
+
 static int build_write(struct rig *rig, struct ibv_qp_ex *qp, uint64_t offset, bool abandon)
 {
 	ibv_wr_start(qp);

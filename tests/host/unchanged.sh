@@ -28,6 +28,19 @@ test_partial_post() {
   equal "$(snapshot_total trace qp_snapshot send_posted)" 5 "requests"
 }
 
+test_post_too_early() {
+  unchanged post_too_early
+  findings_are "error confirmed post.wrong-state"
+}
+
+test_inline_verbs() {
+  unchanged inline_verbs
+  has limited.out "status 0"
+  babeltrace2 trace | grep -oP 'rdmatrace:\Kibv_\w+' | sort -u >seen.txt
+  equal "$(grep ^ibv_ limited.out | sort | comm -23 - seen.txt)" "" "verbs that are not in the trace"
+  preloaded standin_case short_table >a.out 2>&1 || fail "the tracer wrote outside the table"
+}
+
 test_mlx5_qp() {
   unchanged mlx5_qp
   found_overrun
@@ -159,4 +172,15 @@ test_exit_at_any_moment() {
   rdmatrace record -o trace --level full -- bash -c \
     'for _ in {1..15}; do for how in in_handler while_busy; do timeout -s KILL 5 standin_case exit_$how; echo $?; done; done' >a.out 2>a.log
   equal "$(sort -nu a.out | xargs)" "3 14" "exit statuses"
+}
+
+test_address_sanitizer() {
+  cc -g -fsanitize=address -D_GNU_SOURCE "$TESTS"/host/{main,rig,hardware_cases}.c "$STANDIN"/lib{mlx5,ibverbs}.so.1 \
+    -o sanitized >a.out 2>&1 || fail "it did not build"
+  # Some kernels place mappings where the sanitizer does not expect them.
+  printf '#!/bin/sh\nexec setarch -R ./sanitized "$@"\n' >standin_case
+  chmod +x standin_case
+  PATH=$PWD:$PATH unchanged overrun
+  found_overrun
+  lacks <(cat ./*.log) 'ERROR: (Address|Leak)Sanitizer'
 }
