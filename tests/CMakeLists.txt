@@ -36,10 +36,15 @@ target_link_libraries(fabric_client PRIVATE PkgConfig::FABRIC)
 function(add_lab_suite suite)
   set(runner ${CMAKE_CURRENT_SOURCE_DIR}/suite)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS suites/${suite}.sh ${scenario_sources})
+  file(STRINGS suites/${suite}.sh needs_one_core REGEX "^HOSTS=1 CPUS=1")
+  set(scheduling RUN_SERIAL ON)
+  if(needs_one_core)
+    set(scheduling COST 100) # they are long, so they start first
+  endif()
   foreach(device IN LISTS ARGN)
     set(boot ${suite}.${device})
     add_test(NAME ${boot} COMMAND ${runner} boot ${suite} ${device})
-    set_tests_properties(${boot} PROPERTIES FIXTURES_SETUP ${boot} RUN_SERIAL ON LABELS lab
+    set_tests_properties(${boot} PROPERTIES FIXTURES_SETUP ${boot} ${scheduling} LABELS lab
       ENVIRONMENT BUILD=${PROJECT_BINARY_DIR})
     execute_process(COMMAND ${runner} list ${suite} ${device} OUTPUT_VARIABLE cases
       OUTPUT_STRIP_TRAILING_WHITESPACE)
