@@ -51,12 +51,18 @@ static void print_cause(enum rt_cause id)
 
 static void print_reading(const struct rt_reading *reading)
 {
+	/* From status 9 on the peer is the usual suspect, so its causes come first. */
+	int first = reading->kind == RT_READING_STATUS && reading->value >= IBV_WC_REM_INV_REQ_ERR
+			    ? RT_CAUSE_RKEY_UNKNOWN
+			    : 0;
 	bool any = false;
 
 	printf("%s\n", heading_of(reading).text);
 	if (rt_meaning_of(reading))
 		printf("  %s\n", rt_meaning_of(reading));
-	for (int id = 0; id < RT_CAUSE_COUNT; id++) {
+	for (int i = 0; i < RT_CAUSE_COUNT; i++) {
+		int id = (first + i) % RT_CAUSE_COUNT;
+
 		if (!rt_can_cause(id, reading))
 			continue;
 		printf("%s  %s: %s.\n", any ? "" : "\n", rt_catalogue[id].id,
