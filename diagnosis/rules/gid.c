@@ -203,6 +203,7 @@ static bool cannot_reach(struct rt_failure *failure, const struct rt_ev_port *po
 			       *usual = rt_best_gid(host, port, NULL);
 	struct rt_finding *finding = &failure->finding;
 	struct rt_name peer = rt_address_plain(&path->dgid);
+	bool unresolved = is_unresolved(failure->event.error);
 
 	if (!gid || !best || !usual || port->link_layer != IBV_LINK_LAYER_ETHERNET)
 		return false;
@@ -217,14 +218,13 @@ static bool cannot_reach(struct rt_failure *failure, const struct rt_ev_port *po
 										   : RT_LIKELY,
 			"GID %s is %s, and cannot reach the peer's GID %s, which is %s.",
 			rt_gid_slot_text(gid).text, kind_of(&gid->gid), peer.text, kind_of(&peer));
-	else if (!is_unresolved(failure->event.error))
-		return false;
-	else if (rt_address_is_link_local(&peer) && !rt_address_is_link_local(&usual->gid))
+	else if (unresolved && rt_address_is_link_local(&peer) &&
+		 !rt_address_is_link_local(&usual->gid))
 		rt_conclude(
 			finding, RT_CAUSE_GID_INDEX, RT_LIKELY,
 			"GID %s is link-local, and the peer's, %s, does not answer on that link.",
 			rt_gid_slot_text(gid).text, peer.text);
-	else if (!leads_to(host, gid, &peer) && leads_to(host, best, &peer) &&
+	else if (unresolved && !leads_to(host, gid, &peer) && leads_to(host, best, &peer) &&
 		 strcmp(gid->netdev.text, best->netdev.text) != 0)
 		rt_conclude(finding, RT_CAUSE_GID_INDEX, RT_LIKELY,
 			    "GID %s is not on the network that leads to the peer, %s.",

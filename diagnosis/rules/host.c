@@ -64,7 +64,7 @@ bool rt_check_node(struct rt_finding *finding, const struct rt_host *host, const
 
 	if (!node || !node->access_error)
 		return false;
-	if (node->access_error == ENOENT && !strcmp(device, "rdma_cm")) {
+	if (node->access_error == ENOENT && !strcmp(node->device.text, "rdma_cm")) {
 		state_no_cm_node(finding, node);
 	} else if (node->access_error == ENOENT) {
 		state_no_verbs_node(finding, host, node);
@@ -104,6 +104,13 @@ void rt_state_no_provider(struct rt_finding *finding, const struct rt_host *host
 			"file in /etc/libibverbs.d.");
 }
 
+static bool has_node(const struct rt_host *host, const char *device)
+{
+	const struct rt_ev_device_node *node = rt_node(host, device);
+
+	return node && node->access_error != ENOENT;
+}
+
 static bool explain_empty_list(struct rt_finding *finding, const struct rt_host *host)
 {
 	const struct rt_ev_host_device *with_node;
@@ -112,11 +119,7 @@ static bool explain_empty_list(struct rt_finding *finding, const struct rt_host 
 		return true;
 	if (!host->devices.count)
 		return false;
-	with_node = RT_FIND(host->devices, device, ({
-				    const struct rt_ev_device_node *node =
-					    rt_node(host, device->device.text);
-				    node && node->access_error != ENOENT;
-			    }));
+	with_node = RT_FIND(host->devices, device, has_node(host, device->device.text));
 	if (!with_node)
 		return rt_check_node(finding, host, host->devices.item->device.text);
 	rt_state_no_provider(finding, host, with_node);
