@@ -48,6 +48,9 @@ struct rt_provider *rt_provider_load(const char *library_folder)
 	snprintf(path, sizeof(path), WAIT_FILE "-%u", getuid());
 	make_wait_file(path, 0640);
 
+	/* lttng-ust cancels its threads at exit, and glibc aborts if it cannot then open this. */
+	if (!dlopen("libgcc_s.so.1", RTLD_LAZY | RTLD_LOCAL | RTLD_NODELETE))
+		return NULL;
 	snprintf(path, sizeof(path), "%s/" RT_PROVIDER_MODULE, library_folder);
 	module = dlopen(path, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
 	provider = module ? dlsym(module, "rdmatrace_provider") : NULL;

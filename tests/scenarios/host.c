@@ -141,4 +141,9 @@ SCENARIO(fd_limit, RXE, ALONE)
 	EXPECT_ERROR("host.fd-limit");
 	expect("both", "limit of 128 file descriptors");
 	expect("both", "%d completion channels", made);
+	/* The twin exits with no descriptor free, which must not crash it. The log needs one. */
+	while (end->fixed && dup(STDIN_FILENO) >= 0)
+		;
+	if (!end->fixed)
+		close(STDIN_FILENO);
 }
