@@ -87,5 +87,6 @@ enum rt_hold rt_guard_lock(struct rt_guard *guard)
 	if (!__atomic_compare_exchange_n(&guard->holder, &holder, self, false, __ATOMIC_ACQUIRE,
 					 __ATOMIC_RELAXED))
 		wait_for_lock(guard, self);
-	return RT_READ(guard->owner) == RT_GUARD_SHARED ? RT_HOLD_LOCKED : claim(guard);
+	return RT_READ(guard->owner) == RT_GUARD_SHARED || guard->unclaimable ? RT_HOLD_LOCKED
+									      : claim(guard);
 }

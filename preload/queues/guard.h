@@ -10,10 +10,11 @@
 #include "preload/core/shared.h"
 
 struct rt_guard {
-	uintptr_t owner; /* the only user so far, 0 before the first, or RT_GUARD_SHARED */
-	uint32_t holder; /* the thread that has the spin lock */
-	bool busy;	 /* written only by the owner */
-	bool overtaken;	 /* a holder never let go, so the order is no longer certain */
+	uintptr_t owner;  /* the only user so far, 0 before the first, or RT_GUARD_SHARED */
+	uint32_t holder;  /* the thread that has the spin lock */
+	bool busy;	  /* written only by the owner */
+	bool unclaimable; /* for now, so that it stays a spin lock with no owner */
+	bool overtaken;	  /* a holder never let go, so the order is no longer certain */
 };
 
 #define RT_GUARD_SHARED 1

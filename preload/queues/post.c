@@ -237,9 +237,15 @@ int rt_post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr *
 RT_INLINE void after_receives(struct rt_post post, const struct ibv_recv_wr *wr,
 			      struct ibv_recv_wr **bad, int result)
 {
+	struct rt_ring *ring = post.ring;
+
+	/* One thread often fills a receive queue and another refills it. That one should own it. */
+	if (RT_UNLIKELY(ring->guard.unclaimable) &&
+	    (ring->posted > ring->full_capacity || (ring->completed && RT_READ(*ring->completed))))
+		ring->guard.unclaimable = false;
 	if (RT_UNLIKELY(result))
 		receives_refused(post, wr, bad, result);
-	else if (RT_UNLIKELY(!RT_READ(post.ring->quiet_opcodes)))
+	else if (RT_UNLIKELY(!RT_READ(ring->quiet_opcodes)))
 		rt_after_post(&(struct rt_post){ post.call, post.qp, post.srq, post.ring, post.mark,
 						 post.origin });
 }

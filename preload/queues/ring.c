@@ -32,6 +32,7 @@ bool rt_ring_init(struct rt_ring *ring, uint32_t depth, uint32_t max_sge, const 
 	ring->capacity = completed && ring->full_capacity > FIRST_CAPACITY ? FIRST_CAPACITY
 									   : ring->full_capacity;
 	ring->completed = completed;
+	ring->guard.unclaimable = !ring->sends;
 	ring->further_sges = max_sge > LARGEST_SGE_COUNT ? LARGEST_SGE_COUNT - 1
 			     : max_sge			 ? max_sge - 1
 							 : 0;

@@ -29,6 +29,7 @@ measure_data_path() {
   against_stopwatch "the same over 1,024 QPs" many_qps 1/8
   against_stopwatch "receive and its completion" receive 1/8
   against_stopwatch "the same through an SRQ" srq 1/8
+  against_stopwatch "the same on a QP that another thread filled" refill 1/8
   against_stopwatch "ibv_wr_* and an extended CQ" extended 1/8
   against_stopwatch "chain of 16, one signaled: the whole chain" chain 1/8
   row "  a request of it, against a timed send" "$(added ns tracer chain 16)" "$(added ns stopwatch send)" 1/8

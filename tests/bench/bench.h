@@ -35,6 +35,7 @@ enum needs {
 	ALL_QPS,
 	AN_SRQ,
 	TWO_THREADS,
+	A_FILLED_QP, /* another thread posted its first receive */
 	A_SHARED_QP, /* another thread has used it before */
 };
 
