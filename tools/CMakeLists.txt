@@ -16,3 +16,4 @@ target_link_libraries(rdmatrace PRIVATE events engine job PkgConfig::TOOL_LIBRAR
 set_target_properties(rdmatrace PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${CMAKE_INSTALL_BINDIR})
 install(TARGETS rdmatrace DESTINATION ${CMAKE_INSTALL_BINDIR})
+add_subdirectory(record/shim)

@@ -2,8 +2,14 @@
 
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <lttng/urcu/urcu-ust.h>
 #include <lttng/ust-fork.h>
+#include <lttng/ust-getcpu.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -49,6 +55,31 @@ static void already_handled(sigset_t *saved)
 	(void)saved;
 }
 
+static unsigned int shared_cpus;
+
+static int shared_cpu(void)
+{
+	return (int)((unsigned int)sched_getcpu() % shared_cpus);
+}
+
+static void share_buffers_if_asked(void)
+{
+	const char *home = secure_getenv("LTTNG_HOME");
+	char path[PATH_MAX], list[16];
+	FILE *file;
+
+	if (!home || snprintf(path, sizeof(path), "%s/" RT_SHARED_CPUS_FILE, home) < 0)
+		return;
+	file = fopen(path, "re");
+	if (!file)
+		return;
+	if (fgets(list, sizeof(list), file) && !strncmp(list, "0-", 2)) {
+		shared_cpus = (uint16_t)strtoul(list + 2, NULL, 10) + 1;
+		lttng_ust_getcpu_override(shared_cpu);
+	}
+	(void)fclose(file);
+}
+
 __attribute__((visibility("default"))) struct rt_provider rdmatrace_provider = {
 	.version = RT_VERSION,
 	.event_size = sizeof(struct rt_event),
@@ -64,6 +95,7 @@ __attribute__((visibility("default"))) struct rt_provider rdmatrace_provider = {
 __attribute__((constructor)) static void load(void)
 {
 	rt_keep_tracepoints_at_exit();
+	share_buffers_if_asked();
 
 	/* LTTng's own fork wrapper makes the same calls, and making them twice deadlocks. */
 	if (dlopen("liblttng-ust-fork.so.1", RTLD_LAZY | RTLD_NOLOAD)) {

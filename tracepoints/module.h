@@ -18,6 +18,9 @@ struct rt_columns {
 	uint64_t remote_addr[RT_BATCH_LIMIT], posted_at[RT_BATCH_LIMIT];
 };
 
+/* In LTTNG_HOME: "0-N" if its daemon has buffers for only that many CPUs, which the rest share. */
+#define RT_SHARED_CPUS_FILE "rdmatrace-cpus"
+
 struct rt_provider {
 	const char *version;
 	size_t event_size;

@@ -1,53 +1,76 @@
 /*
- * Finds or starts lttng-sessiond. A plain user gets a private one. Root cannot, since LTTng gives
- * it only the system's: root's keepers share that, and the last stops it if one of them started it.
+ * Finds or starts lttng-sessiond. A plain user always gets a private one. LTTng gives root only the
+ * system's, so root uses that if it runs, and otherwise hides a private one in a mount namespace.
+ * Where neither is possible, root's keepers start the system's, and the last one stops it.
  */
 #include <fcntl.h>
-#include <ftw.h>
+#include <inttypes.h>
 #include <lttng/lttng.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/mount.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "tools/record/record.h"
 #include "tracepoints/launcher.h"
+#include "tracepoints/module.h"
 
 #define SYSTEM_LOCK "/var/run/rdmatrace.lock" /* holds the pid of a daemon that we started */
-#define SYSTEM_PID_FILE "/var/run/lttng/lttng-sessiond.pid"
+#define SYSTEM_FOLDER "/var/run/lttng"
+#define SYSTEM_PID_FILE SYSTEM_FOLDER "/lttng-sessiond.pid"
+#define SHIM "rdmatrace/rdmatrace-sessiond.so"
 #define START_TIMEOUT (60 * RT_NS_PER_SECOND)
 #define STOP_TIMEOUT (5 * RT_NS_PER_SECOND)
-#define POLL_MICROSECONDS 10000
+#define POLL_MICROSECONDS 4000
+#define MOST_CPUS 16
+#define DESCRIPTORS_PER_CPU 5 /* in the application, with both channels */
 
-static pid_t pid_in(const char *path)
+static uint64_t last_number_in(const char *path)
 {
 	g_autofree char *text = NULL;
+	size_t at;
 
-	return g_file_get_contents(path, &text, NULL, NULL) ? (pid_t)strtol(text, NULL, 10) : 0;
+	if (!g_file_get_contents(path, &text, NULL, NULL))
+		return 0;
+	at = strlen(g_strchomp(text));
+	while (at && g_ascii_isdigit(text[at - 1]))
+		at--;
+	return strtoull(text + at, NULL, 10);
 }
 
-static void lock_system(struct rt_daemon *daemon)
+static uint64_t possible_cpus(void)
 {
-	daemon->system_lock =
-		geteuid() ? -1 : open(SYSTEM_LOCK, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
-	if (daemon->system_lock >= 0)
-		flock(daemon->system_lock, LOCK_EX);
+	uint64_t listed = last_number_in("/sys/devices/system/cpu/possible") + 1;
+
+	return MAX(listed, (uint64_t)sysconf(_SC_NPROCESSORS_CONF));
 }
 
-void rt_daemon_release(struct rt_daemon *daemon)
+static void lock_system(struct rt_recording *recording)
 {
-	if (daemon->system_lock >= 0)
-		close(daemon->system_lock);
-	daemon->system_lock = -1;
+	if (recording->system_lock < 0)
+		recording->system_lock =
+			open(SYSTEM_LOCK, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
+	flock(recording->system_lock, LOCK_EX);
 }
 
-static pid_t spawn(const char *program, const char *log)
+void rt_daemon_unlock(struct rt_recording *recording)
+{
+	if (recording->system_lock >= 0)
+		close(recording->system_lock);
+	recording->system_lock = -1;
+}
+
+static pid_t spawn(const char *program, const char *log, const char *shim, bool private)
 {
 	pid_t pid = fork();
+	sigset_t none;
 	int output;
 
 	if (pid)
@@ -56,66 +79,127 @@ static pid_t spawn(const char *program, const char *log)
 	dup2(output, STDERR_FILENO);
 	close(output);
 	setsid();
-	signal(SIGPIPE, SIG_DFL);
-	if (geteuid())
-		prctl(PR_SET_PDEATHSIG, SIGTERM);
+	(void)signal(SIGPIPE, SIG_DFL);
+	sigemptyset(&none);
+	if (private)
+		prctl(PR_SET_PDEATHSIG, SIGKILL);
+	else
+		sigprocmask(SIG_SETMASK, &none, NULL);
+	if (shim)
+		setenv("LD_PRELOAD", shim, 1);
 	execl(program, program, "--no-kernel", (char *)NULL);
 	perror(program);
 	_exit(1);
 }
 
-static bool start_new(struct rt_daemon *daemon, struct rt_welcome *welcome)
+/* Returns its pid, also if it does not answer, or 0. */
+static pid_t start(const struct rt_logbook *logbook, const char *shim, struct rt_welcome *welcome)
 {
 	g_autofree char *program = g_find_program_in_path("lttng-sessiond");
-	g_autofree char *log = g_build_filename(daemon->home, "sessiond.log", NULL);
+	g_autofree char *log = g_build_filename(logbook->buffers.text, "sessiond.log", NULL);
 	g_autofree char *said = NULL;
 	int64_t deadline = rt_now() + START_TIMEOUT;
 	pid_t pid;
 
 	if (!program)
 		return RT_PROBLEM(welcome, "lttng-sessiond was not found; install lttng-tools");
-	pid = spawn(program, log);
+	pid = spawn(program, log, shim, !logbook->system_daemon);
 	if (pid < 0)
 		return RT_PROBLEM(welcome, "cannot start lttng-sessiond: %s", strerror(errno));
-	if (geteuid())
-		daemon->pid = pid;
-	else if (daemon->system_lock >= 0 && !ftruncate(daemon->system_lock, 0))
-		dprintf(daemon->system_lock, "%d\n", pid);
-
 	while (lttng_session_daemon_alive() != 1) {
 		if (waitpid(pid, NULL, WNOHANG) == pid) {
-			daemon->pid = 0;
 			g_file_get_contents(log, &said, NULL, NULL);
 			return RT_PROBLEM(welcome, "lttng-sessiond did not start: %s",
 					  said ? g_strdelimit(g_strchomp(said), "\n", ' ') : "");
 		}
-		if (rt_now() > deadline)
-			return RT_PROBLEM(welcome, "lttng-sessiond started, but does not answer");
+		if (rt_now() > deadline) {
+			(void)RT_PROBLEM(welcome, "lttng-sessiond started, but does not answer");
+			break;
+		}
 		g_usleep(POLL_MICROSECONDS);
 	}
-	if (daemon->pid)
-		g_strlcpy(welcome->lttng_home, daemon->home, sizeof(welcome->lttng_home));
-	return true;
+	return pid;
 }
 
-bool rt_daemon_start(struct rt_daemon *daemon, struct rt_welcome *welcome)
+/* The application, outside the namespace, takes this daemon for its user's own. */
+static bool hide_from_system(struct rt_logbook *logbook)
 {
-	/* Local and short: the home folder may be shared or read-only, and sockets live here. */
-	static const char *const parents[] = { "/tmp", "/dev/shm", "/var/tmp" };
-	bool made = false;
+	const char *const parents[] = { "/run", "/tmp", "/dev/shm", NULL };
+	g_autofree char *sockets = NULL;
 
-	lock_system(daemon);
-	for (size_t i = 0; !made && i < G_N_ELEMENTS(parents); i++) {
-		g_snprintf(daemon->home, sizeof(daemon->home), "%s/rdmatrace-XXXXXX", parents[i]);
-		made = mkdtemp(daemon->home);
-	}
-	if (!made) {
-		daemon->home[0] = '\0';
-		return RT_PROBLEM(welcome, "cannot make a temporary folder: %s", strerror(errno));
-	}
-	setenv("LTTNG_HOME", daemon->home, 1);
-	/* For root, and for members of `tracing`, a running system daemon answers. */
-	return lttng_session_daemon_alive() == 1 || start_new(daemon, welcome);
+	if (unshare(CLONE_NEWNS) || mount("", "/", "", MS_REC | MS_SLAVE, NULL) ||
+	    !rt_scratch_make(parents, 0, logbook->session.text, &logbook->home))
+		return false;
+	sockets = g_build_filename(logbook->home.text, ".lttng", NULL);
+	mkdir(SYSTEM_FOLDER, 0755);
+	/* It holds only sockets, which a program must still reach after it drops root. */
+	if (!chmod(logbook->home.text, 0711) && !mkdir(sockets, 0755) &&
+	    !mount(sockets, SYSTEM_FOLDER, "", MS_BIND, NULL))
+		return true;
+	rt_scratch_remove(logbook->home.text, logbook->session.text);
+	logbook->home.text[0] = '\0';
+	return false;
+}
+
+/* The link has a path without spaces, as LD_PRELOAD needs. */
+static char *link_shim(const char *folder)
+{
+	g_autofree char *libraries = rt_library_folder();
+	g_autofree char *shim = g_build_filename(libraries, SHIM, NULL);
+	g_autofree char *link = g_build_filename(folder, "shim.so", NULL);
+
+	return access(shim, R_OK) || symlink(shim, link) ? NULL : g_steal_pointer(&link);
+}
+
+static bool share_buffers(const char *home, uint64_t cpus)
+{
+	g_autofree char *path = g_build_filename(home, RT_SHARED_CPUS_FILE, NULL);
+	g_autofree char *list = g_strdup_printf("0-%" PRIu64 "\n", cpus - 1);
+
+	return g_file_set_contents_full(path, list, -1, G_FILE_SET_CONTENTS_NONE, 0644, NULL) &&
+	       !chmod(path, 0644);
+}
+
+static bool start_private(struct rt_recording *recording, uint64_t cpus, struct rt_welcome *welcome)
+{
+	struct rt_logbook *logbook = &recording->logbook;
+	g_autofree char *shim = link_shim(logbook->buffers.text);
+
+	if (shim && cpus < recording->cpus && share_buffers(logbook->home.text, cpus))
+		recording->cpus = cpus;
+	setenv("LTTNG_HOME", logbook->home.text, 1);
+	lttng_set_tracing_group("no such group");
+	prctl(PR_SET_CHILD_SUBREAPER, 1);
+	recording->daemon = start(logbook, shim, welcome);
+	return !welcome->problem[0];
+}
+
+static bool use_system(struct rt_recording *recording, struct rt_welcome *welcome)
+{
+	pid_t pid;
+
+	recording->logbook.system_daemon = true;
+	lock_system(recording);
+	if (lttng_session_daemon_alive() == 1)
+		return true;
+	pid = start(&recording->logbook, NULL, welcome);
+	if (pid && !ftruncate(recording->system_lock, 0))
+		dprintf(recording->system_lock, "%d\n", pid);
+	return !welcome->problem[0];
+}
+
+bool rt_daemon_start(struct rt_recording *recording, const struct rt_run *run,
+		     struct rt_welcome *welcome)
+{
+	uint64_t affordable = CLAMP(run->descriptors / 8 / DESCRIPTORS_PER_CPU, 1, MOST_CPUS);
+
+	recording->cpus = possible_cpus();
+	if (getuid())
+		recording->logbook.home = recording->logbook.buffers;
+	else if ((recording->cpus <= affordable && lttng_session_daemon_alive() == 1) ||
+		 !hide_from_system(&recording->logbook))
+		return use_system(recording, welcome);
+	return start_private(recording, affordable, welcome);
 }
 
 static bool has_ended(pid_t pid)
@@ -127,47 +211,62 @@ static bool has_ended(pid_t pid)
 	       !g_file_get_contents(path, &status, NULL, NULL) || strstr(status, ") Z ");
 }
 
-static bool wait_for_end(pid_t pid)
+static bool group_has_ended(pid_t leader)
+{
+	pid_t reaped;
+
+	while ((reaped = waitpid(-leader, NULL, WNOHANG)) > 0)
+		;
+	return reaped < 0;
+}
+
+static bool wait_until(bool (*condition)(pid_t), pid_t pid)
 {
 	for (int64_t deadline = rt_now() + STOP_TIMEOUT; rt_now() < deadline;
 	     g_usleep(POLL_MICROSECONDS))
-		if (has_ended(pid))
+		if (condition(pid))
 			return true;
 	return false;
 }
 
-/* It leads a process group, which holds its consumer and helpers. */
-static void terminate(pid_t pid, bool stuck)
+/* It is not reaped yet, so that its process group cannot become another's. */
+bool rt_daemon_has_died(const struct rt_recording *recording)
 {
-	if (!stuck && !kill(pid, SIGTERM) && wait_for_end(pid))
-		return;
-	kill(-pid, SIGKILL);
-	wait_for_end(pid);
+	siginfo_t info = { 0 };
+
+	return recording->daemon &&
+	       !waitid(P_PID, recording->daemon, &info, WEXITED | WNOHANG | WNOWAIT) && info.si_pid;
 }
 
-static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)
+/* An orderly exit would take half a second, or forever with a jammed buffer, and add nothing. */
+void rt_daemon_kill_private(struct rt_recording *recording)
 {
-	(void)status, (void)type, (void)walk;
-	remove(path);
-	return 0;
+	if (recording->daemon && !kill(-recording->daemon, SIGKILL))
+		wait_until(group_has_ended, recording->daemon);
+	recording->daemon = 0;
 }
 
-void rt_daemon_stop(struct rt_daemon *daemon, const char *stuck_session)
+static bool has_no_session(void)
+{
+	struct lttng_session *sessions = NULL;
+	int count = lttng_list_sessions(&sessions);
+
+	free(sessions);
+	return !count;
+}
+
+void rt_daemon_leave_system(struct rt_recording *recording)
 {
 	pid_t ours;
 
-	rt_daemon_release(daemon);
-	lock_system(daemon);
-	ours = daemon->system_lock >= 0 ? pid_in(SYSTEM_LOCK) : 0;
-	if (daemon->pid) {
-		terminate(daemon->pid, stuck_session);
-	} else if (ours > 0 && ours == pid_in(SYSTEM_PID_FILE) &&
-		   rt_other_sessions(stuck_session) == 0) {
-		terminate(ours, stuck_session);
-		if (ftruncate(daemon->system_lock, 0))
+	lock_system(recording);
+	ours = (pid_t)last_number_in(SYSTEM_LOCK);
+	if (ours > 0 && ours == (pid_t)last_number_in(SYSTEM_PID_FILE) && has_no_session()) {
+		/* It leads a process group, which holds its consumer and helpers. */
+		if (!kill(ours, SIGTERM) && !wait_until(has_ended, ours) && !kill(-ours, SIGKILL))
+			wait_until(has_ended, ours);
+		if (ftruncate(recording->system_lock, 0))
 			unlink(SYSTEM_LOCK);
 	}
-	rt_daemon_release(daemon);
-	if (daemon->home[0])
-		nftw(daemon->home, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+	rt_daemon_unlock(recording);
 }

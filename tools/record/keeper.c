@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <poll.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -19,6 +20,9 @@
 #include "tracepoints/launcher.h"
 
 #define JOIN_TIMEOUT (120 * RT_NS_PER_SECOND)
+#define DAEMON_DESCRIPTORS                                                    \
+	8192 /* 4 per rank. More would slow its start, as it closes each one. \
+	      */
 #define RETRY_MICROSECONDS 10000
 
 static bool is_own_user(int connection)
@@ -43,8 +47,15 @@ static void admit(GArray *watched, int listener, const struct rt_welcome *welcom
 		close(client.fd);
 }
 
+static void dismiss(int client, enum rt_leaving how)
+{
+	send(client, &how, sizeof(how), MSG_NOSIGNAL);
+	if (how != RT_LEFT_LAST)
+		close(client);
+}
+
 /* Returns the connection of the last to leave, which waits to hear that the trace is complete. */
-static int serve(int listener, const struct rt_welcome *welcome)
+static int serve(int listener, const struct rt_welcome *welcome, struct rt_recording *recording)
 {
 	g_autoptr(GArray) watched = g_array_new(FALSE, FALSE, sizeof(struct pollfd));
 	struct pollfd entrance = { .fd = listener, .events = POLLIN };
@@ -52,23 +63,50 @@ static int serve(int listener, const struct rt_welcome *welcome)
 
 	g_array_append_val(watched, entrance);
 	/* With nobody connected, look once more for a newcomer, without waiting. */
-	while (poll((struct pollfd *)watched->data, watched->len, watched->len > 1 ? -1 : 0) != 0) {
+	while (poll((struct pollfd *)watched->data, watched->len,
+		    watched->len > 1 ? rt_recording_watch_disk(recording) : 0) != 0 ||
+	       watched->len > 1) {
 		if (g_array_index(watched, struct pollfd, 0).revents)
 			admit(watched, listener, welcome);
 		for (guint i = watched->len - 1; i > 0; i--) {
 			if (!g_array_index(watched, struct pollfd, i).revents)
 				continue;
 			if (last >= 0)
-				close(last);
+				dismiss(last, RT_OTHERS_REMAIN);
 			last = g_array_index(watched, struct pollfd, i).fd;
 			g_array_remove_index(watched, i);
 		}
 		if (last >= 0 && watched->len > 1) {
-			close(last);
+			dismiss(last, RT_OTHERS_REMAIN);
 			last = -1;
 		}
 	}
 	return last;
+}
+
+/*
+ * A scheduler warns every process of a job before it kills them, and the recording must outlast
+ * that warning. A private daemon inherits the mask.
+ */
+static void block_warnings(void)
+{
+	static const int warnings[] = { SIGHUP,	 SIGINT,  SIGQUIT, SIGTERM,
+					SIGUSR1, SIGUSR2, SIGXCPU, SIGXFSZ };
+	sigset_t mask;
+
+	sigemptyset(&mask);
+	for (size_t i = 0; i < G_N_ELEMENTS(warnings); i++)
+		sigaddset(&mask, warnings[i]);
+	sigprocmask(SIG_SETMASK, &mask, NULL);
+}
+
+/* The first rank may be bound to one core, on which it spins. */
+static void use_any_cpu(void)
+{
+	cpu_set_t all;
+
+	memset(&all, 0xff, sizeof(all));
+	sched_setaffinity(0, sizeof(all), &all);
 }
 
 /* Launchers wait for their pipes to close, and kill process groups. */
@@ -80,7 +118,9 @@ static void detach(int listener)
 	const char *name;
 	long highest = 0;
 
+	block_warnings();
 	setsid();
+	use_any_cpu();
 	prctl(PR_SET_NAME, "rdmatrace-keep");
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGCHLD, SIG_DFL);
@@ -94,7 +134,7 @@ static void detach(int listener)
 		if (fd != listener)
 			close(fd);
 	if (!getrlimit(RLIMIT_NOFILE, &limit)) {
-		limit.rlim_cur = MIN(limit.rlim_max, 65536);
+		limit.rlim_cur = MIN(limit.rlim_max, DAEMON_DESCRIPTORS);
 		setrlimit(RLIMIT_NOFILE, &limit);
 	}
 	unsetenv("LD_PRELOAD");
@@ -104,21 +144,19 @@ static void detach(int listener)
 
 static _Noreturn void keep(int listener, const struct rt_run *run)
 {
-	char *session = g_strdup_printf("rdmatrace-%016" PRIx64, rt_random_id());
-	struct rt_daemon daemon = { .system_lock = -1 };
 	struct rt_welcome welcome = { 0 };
-	bool recording, complete;
+	struct rt_recording recording;
+	bool begun;
 	int last;
 
 	detach(listener);
-	recording = rt_daemon_start(&daemon, &welcome) && rt_session_start(session, run, &welcome);
-	rt_daemon_release(&daemon);
-	last = serve(listener, &welcome);
+	begun = rt_recording_begin(&recording, run, &welcome);
+	last = serve(listener, &welcome, &recording);
 	close(listener);
-	complete = !recording || rt_session_finish(session);
-	rt_daemon_stop(&daemon, complete ? NULL : session);
-	if (last >= 0 && !complete)
-		send(last, "!", 1, MSG_NOSIGNAL);
+	if (begun)
+		rt_recording_end(&recording);
+	if (last >= 0)
+		dismiss(last, RT_LEFT_LAST);
 	_exit(0);
 }
 
@@ -196,12 +234,14 @@ int rt_join_keeper(const struct rt_run *run, struct rt_welcome *welcome)
 	return keeper;
 }
 
-void rt_leave_keeper(int keeper)
+enum rt_leaving rt_leave_keeper(int keeper)
 {
-	char incomplete;
+	enum rt_leaving how = RT_KEEPER_DIED, heard;
 
 	shutdown(keeper, SHUT_WR);
-	if (recv(keeper, &incomplete, 1, 0) > 0)
-		rt_message("LTTng did not finish writing in time, so the trace may lack its end");
+	/* The last one's connection ends when the keeper does. */
+	while (TEMP_FAILURE_RETRY(recv(keeper, &heard, sizeof(heard), 0)) == sizeof(heard))
+		how = heard;
 	close(keeper);
+	return how;
 }

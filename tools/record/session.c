@@ -1,49 +1,63 @@
 /* The LTTng session of one host and run. */
 #include <inttypes.h>
 #include <lttng/lttng.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/statvfs.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "tools/record/record.h"
-#include "tracepoints/launcher.h"
 
-#define MIB ((uint64_t)1 << 20)
 #define SMALLEST_SUBBUFFER ((uint64_t)16 << 10) /* a finding must fit in one */
-#define CONTROL_BUDGET (64 * MIB)
-#define TRAFFIC_BUDGET (256 * MIB)
+#define FEWEST_SUBBUFFERS 4
+#define MOST_SUBBUFFERS 1024
+#define DEFAULT_BUDGET (256 * RT_MIB)
+#define ROTATED_FILES 8
 #define SWITCH_MICROSECONDS 200000
 #define READ_MICROSECONDS 10000
-#define FINISH_TIMEOUT_MS 5000
+#define POLL_MICROSECONDS 4000
+#define PATIENCE_SECONDS 5
 
 struct channel {
 	const char *name, *events;
-	uint64_t budget, subbuffers;
+	uint64_t subbuffers, subbuffer_size;
+	uint64_t files, file_size; /* per CPU; 0 without a bound */
 };
 
-static uint64_t shared_memory_free(void)
+/* LTTng allocates it all at once, with one spare sub-buffer. */
+static uint64_t memory_per_cpu(const struct channel *channel)
 {
-	struct statvfs space;
-
-	return statvfs("/dev/shm", &space) || !space.f_blocks
-		       ? UINT64_MAX
-		       : (uint64_t)space.f_bavail * space.f_frsize;
+	return (channel->subbuffers + 1) * channel->subbuffer_size;
 }
 
-/* LTTng allocates it all at once, for every possible CPU, with one spare sub-buffer each. */
-static uint64_t memory_for(const struct channel *channel, uint64_t subbuffer_size)
+static uint64_t smallest_subbuffer(void)
 {
-	return (uint64_t)sysconf(_SC_NPROCESSORS_CONF) * (channel->subbuffers + 1) * subbuffer_size;
+	return MAX(SMALLEST_SUBBUFFER, (uint64_t)sysconf(_SC_PAGESIZE));
 }
 
-static uint64_t subbuffer_size(const struct channel *channel)
+static void fit(struct channel *channel, uint64_t per_cpu, bool may_grow)
 {
-	uint64_t size = MIB, budget = MIN(channel->budget, shared_memory_free() / 4);
+	while (may_grow && channel->subbuffers < MOST_SUBBUFFERS &&
+	       2 * memory_per_cpu(channel) <= per_cpu)
+		channel->subbuffers *= 2;
+	while (channel->subbuffer_size > smallest_subbuffer() && memory_per_cpu(channel) > per_cpu)
+		channel->subbuffer_size /= 2;
+	while (channel->subbuffers > FEWEST_SUBBUFFERS && memory_per_cpu(channel) > per_cpu)
+		channel->subbuffers /= 2;
+}
 
-	while (size > SMALLEST_SUBBUFFER && memory_for(channel, size) > budget)
-		size /= 2;
-	return MAX(size, (uint64_t)sysconf(_SC_PAGESIZE));
+/* A file holds whole packets, so a small bound needs small ones. The index takes under 1/64. */
+static void bound_files(struct channel *channel, uint64_t per_cpu)
+{
+	per_cpu -= per_cpu / 64;
+	while (channel->subbuffer_size > smallest_subbuffer() &&
+	       channel->subbuffer_size > per_cpu / ROTATED_FILES) {
+		channel->subbuffer_size /= 2;
+		channel->subbuffers *= 2;
+	}
+	channel->files = CLAMP(per_cpu / channel->subbuffer_size, 2, ROTATED_FILES);
+	channel->file_size = MAX(per_cpu / channel->files, channel->subbuffer_size);
 }
 
 static int enable_events(struct lttng_handle *handle, const struct channel *channel, uint64_t run)
@@ -80,32 +94,48 @@ static int enable_channel(struct lttng_handle *handle, const struct channel *wan
 		/* With a read timer, the application never writes to a wake-up descriptor. */
 		channel->attr.read_timer_interval = READ_MICROSECONDS;
 		channel->attr.num_subbuf = wanted->subbuffers;
-		channel->attr.subbuf_size = subbuffer_size(wanted);
+		channel->attr.subbuf_size = wanted->subbuffer_size;
+		channel->attr.tracefile_size = wanted->file_size;
+		channel->attr.tracefile_count = wanted->files;
 	}
 	result = lttng_enable_channel(handle, channel);
 	lttng_channel_destroy(channel);
 	return result < 0 || !wanted->events ? result : enable_events(handle, wanted, run);
 }
 
-/* Metadata comes first: LTTng accepts its timer only then, and without it a kill loses the trace.
- */
-static const struct channel channels[] = {
-	{ "metadata", NULL, 0, 0 },
-	{ "control", RT_PROVIDER ":*", CONTROL_BUDGET, 4 },
-	{ "traffic", RT_TRAFFIC_PROVIDER ":*", TRAFFIC_BUDGET, 8 },
-};
-
-static int configure(const char *name, const struct rt_run *run)
+static struct lttng_handle *handle_for(const char *session)
 {
 	struct lttng_domain domain = { .type = LTTNG_DOMAIN_UST, .buf_type = LTTNG_BUFFER_PER_UID };
-	struct lttng_handle *handle = lttng_create_handle(name, &domain);
-	size_t count = G_N_ELEMENTS(channels) - (run->level != RT_LEVEL_FULL);
+
+	return lttng_create_handle(session, &domain);
+}
+
+static int configure(const struct rt_recording *recording, const struct rt_run *run)
+{
+	const struct rt_logbook *logbook = &recording->logbook;
+	/* Metadata is first: LTTng accepts its timer only then, and a kill would lose the trace. */
+	struct channel channels[] = {
+		{ .name = "metadata" },
+		/* Many small ones, since each switch uses one up while a buffer is jammed. */
+		{ RT_CONTROL_CHANNEL, RT_PROVIDER ":*", 64, RT_MIB / 16, 0, 0 },
+		{ RT_TRAFFIC_CHANNEL, RT_TRAFFIC_PROVIDER ":*", 8, RT_MIB, 0, 0 },
+	};
+	bool full = run->level == RT_LEVEL_FULL;
+	uint64_t room = rt_room_in(logbook->buffers.text);
+	/* The application may need /dev/shm too. */
+	uint64_t budget = run->budget ? MIN(run->budget, room / 2) : MIN(DEFAULT_BUDGET, room / 4);
+	uint64_t per_cpu = budget / recording->cpus;
+	struct lttng_handle *handle = handle_for(logbook->session.text);
 	int result = handle ? 0 : -LTTNG_ERR_NOMEM;
 
-	for (size_t i = 0; result >= 0 && i < count; i++)
+	fit(&channels[1], full ? per_cpu / 3 : per_cpu, run->budget && !full);
+	fit(&channels[2], per_cpu - MIN(per_cpu, memory_per_cpu(&channels[1])), run->budget);
+	if (run->max_size)
+		bound_files(&channels[2], run->max_size / recording->cpus);
+	for (size_t i = 0; result >= 0 && i < G_N_ELEMENTS(channels) - !full; i++)
 		result = enable_channel(handle, &channels[i], run->id);
 	lttng_destroy_handle(handle);
-	return result < 0 ? result : lttng_start_tracing(name);
+	return result < 0 ? result : lttng_start_tracing(logbook->session.text);
 }
 
 static int create(const char *name, const char *folder)
@@ -119,54 +149,83 @@ static int create(const char *name, const char *folder)
 	return result == LTTNG_OK ? 0 : -(int)result;
 }
 
-bool rt_session_start(const char *name, const struct rt_run *run, struct rt_welcome *welcome)
+bool rt_session_start(struct rt_recording *recording, const struct rt_run *run,
+		      struct rt_welcome *welcome)
 {
-	g_autoptr(GDateTime) now = g_date_time_new_now_local();
-	g_autofree char *date = g_date_time_format(now, "%Y%m%d-%H%M%S");
-	g_autofree char *host = g_strdelimit(g_strdup(g_get_host_name()), "/", '_');
-	g_autofree char *folder = g_strdup_printf("%s/%s-%s-XXXXXX", run->folder, host, date);
+	const char *session = recording->logbook.session.text;
+	const char *scratch = recording->logbook.buffers.text;
+	g_autofree char *buffers = g_build_filename(scratch, session, NULL);
+	uint64_t least = 2 * recording->cpus * (FEWEST_SUBBUFFERS + 2) * smallest_subbuffer();
 	int result;
 
 	/* LTTng would report success, and record nothing. */
-	if (shared_memory_free() < 2 * memory_for(&channels[1], SMALLEST_SUBBUFFER))
-		return RT_PROBLEM(welcome, "/dev/shm has too little room for LTTng's buffers");
-	/* A new folder keeps earlier traces, and its mode keeps this one private. */
-	if (!mkdtemp(folder))
-		return RT_PROBLEM(welcome, "cannot write in %s: %s", run->folder, strerror(errno));
-	result = create(name, folder);
-	if (!result && (result = configure(name, run)) < 0)
-		rt_session_finish(name);
-	if (result >= 0)
-		return true;
-	rmdir(folder);
-	return RT_PROBLEM(welcome, "LTTng refused the session: %s", lttng_strerror(result));
+	if (rt_room_in(scratch) < least)
+		return RT_PROBLEM(welcome, "%s has too little room for LTTng's buffers", scratch);
+	result = create(session, recording->folder)
+			 ?: lttng_set_session_shm_path(session, buffers)
+				 ?: configure(recording, run);
+	return result >= 0 ||
+	       RT_PROBLEM(welcome, "LTTng refused the session: %s", lttng_strerror(result));
 }
 
-/* Every wait is bounded: a process killed in mid-event leaves a buffer that never drains. */
-bool rt_session_finish(const char *name)
+/* liblttng-ctl has no time-outs, so a call that must end runs in a process that can be ended. */
+static bool with_time_limit(bool (*work)(const char *session), const char *session)
 {
-	int64_t deadline = rt_now() + FINISH_TIMEOUT_MS * RT_NS_PER_MS;
-	struct lttng_destruction_handle *handle = NULL;
-	bool finished;
+	pid_t helper = fork();
+	int status = 0;
+	sigset_t only;
 
-	lttng_stop_tracing_no_wait(name);
-	while (lttng_data_pending(name) == 1 && rt_now() < deadline)
-		g_usleep(READ_MICROSECONDS);
-	if (lttng_destroy_session_ext(name, &handle) != LTTNG_OK)
+	if (helper < 0)
+		return work(session);
+	if (!helper) {
+		sigemptyset(&only);
+		sigaddset(&only, SIGALRM);
+		sigprocmask(SIG_UNBLOCK, &only, NULL);
+		(void)signal(SIGALRM, SIG_DFL);
+		alarm(PATIENCE_SECONDS);
+		_exit(!work(session));
+	}
+	waitpid(helper, &status, 0);
+	return !WIFEXITED(status) || !WEXITSTATUS(status);
+}
+
+static bool disable_traffic(const char *session)
+{
+	struct lttng_handle *handle = handle_for(session);
+	bool done = handle && !lttng_disable_channel(handle, RT_TRAFFIC_CHANNEL);
+
+	lttng_destroy_handle(handle);
+	return done;
+}
+
+void rt_session_stop_traffic(const char *session)
+{
+	with_time_limit(disable_traffic, session);
+}
+
+static bool stop_and_drain(const char *session)
+{
+	int result = lttng_stop_tracing_no_wait(session);
+
+	if (result < 0 && result != -LTTNG_ERR_TRACE_ALREADY_STOPPED)
 		return false;
-	finished = lttng_destruction_handle_wait_for_completion(handle, FINISH_TIMEOUT_MS) ==
-		   LTTNG_DESTRUCTION_HANDLE_STATUS_COMPLETED;
-	lttng_destruction_handle_destroy(handle);
-	return finished;
+	while ((result = lttng_data_pending(session)) == 1)
+		g_usleep(POLL_MICROSECONDS);
+	return !result;
 }
 
-int rt_other_sessions(const char *name)
+bool rt_session_stop(const char *session)
 {
-	struct lttng_session *sessions = NULL;
-	int count = lttng_list_sessions(&sessions), others = 0;
+	return with_time_limit(stop_and_drain, session);
+}
 
-	for (int i = 0; i < count; i++)
-		others += g_strcmp0(sessions[i].name, name) != 0;
-	free(sessions);
-	return count < 0 ? -1 : others;
+/* The session vanishes at once. Its completion is half a second later, and writes nothing. */
+static bool destroy(const char *session)
+{
+	return lttng_destroy_session_ext(session, NULL) == LTTNG_OK;
+}
+
+void rt_session_destroy(const char *session)
+{
+	with_time_limit(destroy, session);
 }

@@ -12,7 +12,7 @@
 #define MAX_DEPTH 64
 
 struct walk {
-	GPtrArray *traces;
+	GPtrArray *traces, *recordings;
 	GHashTable *seen; /* by device and inode, so that neither repeats nor link loops matter */
 	rt_lines *gaps;
 	char *first_empty;
@@ -82,6 +82,8 @@ static void visit(struct walk *walk, const char *folder, int depth)
 		return;
 	}
 	of_streams = contents.metadata || (contents.index && g_str_has_suffix(folder, "-bit"));
+	if (contents.logbook && walk->recordings)
+		g_ptr_array_add(walk->recordings, g_strdup(folder));
 	if (contents.metadata)
 		g_ptr_array_add(walk->traces, g_strdup(folder));
 	else if (of_streams)
@@ -128,9 +130,9 @@ static int by_path(const void *a, const void *b)
 	return strverscmp(*(char *const *)a, *(char *const *)b);
 }
 
-GPtrArray *rt_find_traces(char *const *folders, int count, rt_lines *gaps)
+static GPtrArray *find(char *const *folders, int count, rt_lines *gaps, GPtrArray *recordings)
 {
-	struct walk walk = { .gaps = gaps };
+	struct walk walk = { .gaps = gaps, .recordings = recordings };
 
 	for (int i = 0; i < count; i++)
 		if (!is_folder(folders[i]))
@@ -148,6 +150,22 @@ GPtrArray *rt_find_traces(char *const *folders, int count, rt_lines *gaps)
 	g_hash_table_unref(walk.seen);
 	g_ptr_array_sort(walk.traces, by_path);
 	return walk.traces;
+}
+
+GPtrArray *rt_find_traces(char *const *folders, int count, rt_lines *gaps)
+{
+	return find(folders, count, gaps, NULL);
+}
+
+GPtrArray *rt_find_recordings(char *const *folders, int count)
+{
+	g_autoptr(GPtrArray) recordings = g_ptr_array_new_with_free_func(g_free);
+	rt_lines ignored = { 0 };
+	g_autoptr(GPtrArray) traces = find(folders, count, &ignored, recordings);
+
+	rt_free_lines(&ignored);
+	g_ptr_array_sort(recordings, by_path);
+	return traces ? g_steal_pointer(&recordings) : NULL;
 }
 
 void rt_take_gaps(rt_lines *all, rt_lines *more)

@@ -17,9 +17,9 @@ static const struct {
 	const char *name;
 	size_t offset;
 } texts[] = { KEY(host), KEY(boot_id), KEY(session), KEY(buffers), KEY(home) },
-  numbers[] = { KEY(run),	   KEY(max_size),    KEY(finished), KEY(recovered),
-		KEY(buffers_gone), KEY(daemon_died), KEY(jammed),   KEY(overflowed),
-		KEY(unsaved),	   KEY(disk_full),   KEY(left_out) };
+  numbers[] = { KEY(run),	   KEY(max_size),    KEY(finished),	 KEY(recovered),
+		KEY(buffers_gone), KEY(daemon_died), KEY(jammed),	 KEY(overflowed),
+		KEY(unsaved),	   KEY(disk_full),   KEY(system_daemon), KEY(traffic_stopped) };
 
 static int open_in(const char *folder, int flags)
 {
@@ -127,7 +127,13 @@ bool rt_logbook_tell(const char *folder, const struct rt_logbook *logbook, rt_li
 
 	if (logbook->disk_full)
 		rt_add_line(gaps,
-			    "the disk filled up while host %s recorded, so events are missing.",
+			    "host %s could not write all of its trace, so events may be missing. "
+			    "The disk or the quota was probably full.",
+			    host);
+	if (logbook->traffic_stopped)
+		rt_add_line(gaps,
+			    "the disk was nearly full, so host %s stopped recording traffic. "
+			    "--max-size would have kept the newest.",
 			    host);
 	if (logbook->daemon_died)
 		rt_add_line(gaps,
@@ -142,19 +148,16 @@ bool rt_logbook_tell(const char *folder, const struct rt_logbook *logbook, rt_li
 				: "What its buffers held has been recovered.");
 	if (logbook->jammed)
 		rt_add_line(gaps,
-			    "on host %s, a process died while it wrote an event, which jammed %s. "
-			    "That event is lost; %s",
+			    "on host %s, a process ended while it wrote an event, which jammed %s. "
+			    "That event is lost, and %s others there were recovered.",
 			    host, rt_counted(logbook->jammed, "buffer").text,
-			    logbook->overflowed
-				    ? "the others were recovered up to where the buffer "
-				      "filled, and later ones on that CPU are lost."
-			    : logbook->unsaved ? "most of the others were recovered."
-					       : "the others were recovered.");
+			    logbook->unsaved ? "most" : "the");
+	if (logbook->overflowed)
+		rt_add_line(gaps, "host %s ended with %s full, so any later events on %s are lost.",
+			    host, rt_counted(logbook->overflowed, "buffer").text,
+			    logbook->overflowed == 1 ? "that CPU" : "those CPUs");
 	if (logbook->unsaved)
 		rt_add_line(gaps, "%s of events in the buffers of host %s could not be recovered.",
 			    rt_counted(logbook->unsaved, "byte").text, host);
-	if (logbook->left_out)
-		rt_add_line(gaps, "%s on host %s could not be recorded.",
-			    rt_counted(logbook->left_out, "command").text, host);
 	return !logbook->finished && tell_unfinished(folder, logbook, gaps);
 }

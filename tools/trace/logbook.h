@@ -15,14 +15,16 @@ struct rt_logbook {
 	struct rt_name host, boot_id, session;
 	struct rt_name buffers, home; /* temporary folders on that host */
 	uint64_t run, max_size;
-	uint64_t finished;	     /* by its keeper, or by `recover` */
-	uint64_t recovered;	     /* the recorder was killed, and `recover` has run */
-	uint64_t buffers_gone;	     /* ... but too late */
-	uint64_t daemon_died;	     /* before the keeper asked it to */
-	uint64_t jammed, overflowed; /* buffers with an unfinished event; those that then filled */
-	uint64_t unsaved;	     /* bytes of those buffers that could not be read */
+	uint64_t system_daemon; /* and not a private one */
+	uint64_t finished;	/* by its keeper, or by `recover` */
+	uint64_t recovered;	/* the recorder was killed, and `recover` has run */
+	uint64_t buffers_gone;	/* ... but too late */
+	uint64_t daemon_died;	/* before the keeper asked it to */
+	uint64_t jammed;	/* buffers with an unfinished event */
+	uint64_t overflowed;	/* buffers that were full at the end */
+	uint64_t unsaved;	/* bytes in the buffers that could not be read */
 	uint64_t disk_full;
-	uint64_t left_out; /* commands that joined the run but could not be recorded */
+	uint64_t traffic_stopped; /* because the disk was about to fill */
 };
 
 bool rt_logbook_read(const char *folder, struct rt_logbook *logbook);

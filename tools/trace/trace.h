@@ -9,6 +9,8 @@
 
 /* find.c. The CTF traces below these folders, each once; NULL after saying what is wrong. */
 GPtrArray *rt_find_traces(char *const *folders, int count, rt_lines *gaps);
+/* Likewise the folders, one per host and run, that `record` made. */
+GPtrArray *rt_find_recordings(char *const *folders, int count);
 
 struct rt_reader {
 	/* The event's strings last only for this call. host is where the trace was recorded. */
