@@ -4,15 +4,27 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* The bytes of the UTF-8 character here, or 0 if there is none or it is a control character. */
+static size_t printable_length(const unsigned char *c)
+{
+	size_t length = *c < 0x80 ? 1 : *c < 0xe0 ? 2 : *c < 0xf0 ? 3 : 4;
+	/* The second byte's range leaves out the C1 controls, overlong forms and surrogates. */
+	int lowest = *c == 0xc2 || *c == 0xe0 ? 0xa0 : *c == 0xf0 ? 0x90 : 0x80;
+	int highest = *c == 0xed ? 0x9f : *c == 0xf4 ? 0x8f : 0xbf;
+
+	if (*c < ' ' || (*c >= 0x7f && *c < 0xc2) || *c > 0xf4)
+		return 0;
+	for (size_t i = 1; i < length; i++, lowest = 0x80, highest = 0xbf)
+		if (c[i] < lowest || c[i] > highest)
+			return 0;
+	return length;
+}
+
 char *rt_make_printable(char *text)
 {
-	for (unsigned char *c = (unsigned char *)text; c && *c; c++) {
-		/* The second test is for the C1 controls, as UTF-8 encodes them. */
-		if (*c < ' ' || *c == 0x7f)
+	for (unsigned char *c = (unsigned char *)text; c && *c; c += printable_length(c))
+		if (!printable_length(c))
 			*c = '?';
-		else if (c[0] == 0xc2 && c[1] >= 0x80 && c[1] <= 0x9f)
-			c[0] = c[1] = '?';
-	}
 	return text;
 }
 
