@@ -29,11 +29,13 @@ nothing_left() { # TRACE
 
 # Starts COMMAND... standin_case obey, and sets $recorder and $application.
 start_obeying() {
-  rm -f orders answers
-  mkfifo orders answers
-  "$@" standin_case obey <orders >answers 2>a.log &
+  local pipes
+  pipes=$(mktemp -d) # a guest's shared folder cannot hold them
+  mkfifo "$pipes"/{orders,answers}
+  "$@" standin_case obey <"$pipes/orders" >"$pipes/answers" 2>a.log &
   recorder=$!
-  exec {orders}>orders {answers}<answers
+  exec {orders}>"$pipes/orders" {answers}<"$pipes/answers"
+  rm -r "$pipes"
   read -rt "$LIMIT" -u "$answers" application || fail "the program did not start"
 }
 order() { # LETTERS

@@ -112,7 +112,7 @@ check_without_namespaces() {
   has_gap "jammed 1 buffer"
 }
 
-sessions() { lttng --mi xml list | grep -oP '(?<=<name>)[^<]+' | xargs; }
+sessions() { lttng --mi xml list | grep -oP '(?<=<session><name>)[^<]+' | xargs; }
 
 run_beside_a_system_daemon() {
   local daemon

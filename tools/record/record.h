@@ -9,6 +9,7 @@
 #include "tools/trace/logbook.h"
 
 #define RT_MIB ((uint64_t)1 << 20)
+#define RT_BUFFERS_FOLDER "buffers" /* in a scratch folder */
 #define RT_CONTROL_CHANNEL "control"
 #define RT_TRAFFIC_CHANNEL "traffic"
 

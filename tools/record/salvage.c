@@ -29,8 +29,8 @@ struct salvage {
 /* There is a folder per user that ran a traced process. Matches are sorted. */
 static void find_buffers(const struct rt_logbook *logbook, const char *name, glob_t *found)
 {
-	g_autofree char *pattern = g_strdup_printf(
-		"%s/%s/ust/uid/*/*-bit/%s", logbook->buffers.text, logbook->session.text, name);
+	g_autofree char *pattern = g_strdup_printf("%s/" RT_BUFFERS_FOLDER "/ust/uid/*/*-bit/%s",
+						   logbook->buffers.text, name);
 
 	if (glob(pattern, 0, NULL, found))
 		found->gl_pathc = 0;

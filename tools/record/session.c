@@ -154,7 +154,7 @@ bool rt_session_start(struct rt_recording *recording, const struct rt_run *run,
 {
 	const char *session = recording->logbook.session.text;
 	const char *scratch = recording->logbook.buffers.text;
-	g_autofree char *buffers = g_build_filename(scratch, session, NULL);
+	g_autofree char *buffers = g_build_filename(scratch, RT_BUFFERS_FOLDER, NULL);
 	uint64_t least = 2 * recording->cpus * (FEWEST_SUBBUFFERS + 2) * smallest_subbuffer();
 	int result;
 
