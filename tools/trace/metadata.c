@@ -8,6 +8,9 @@
 
 #define MAX_METADATA_MIB 16
 #define MAX_ARRAY_LENGTH 65536 /* Babeltrace allocates every element of a fixed array at once */
+#define LENGTH_BITS 16
+#define MAX_WIDE_SEQUENCES 4096
+#define LOOK_BACK 16384
 #define PACKET_MAGIC 0x75d11d57
 #define SIGNATURE "/* CTF 1.8"
 #define DECLARATION_END "\n};\n"
@@ -42,6 +45,14 @@ static char *read_whole(const char *path, GString **text)
 	if (fd >= 0)
 		close(fd);
 	return problem;
+}
+
+static bool is_in_packets(const GString *text)
+{
+	uint32_t magic = 0;
+
+	memcpy(&magic, text->str, MIN(text->len, sizeof(magic)));
+	return magic == PACKET_MAGIC || magic == GUINT32_SWAP_LE_BE(PACKET_MAGIC);
 }
 
 /* Replaces packets by their text. Returns false if it met one that is cut or is none. */
@@ -142,6 +153,58 @@ static bool has_absurd_array(const char *text)
 	return false;
 }
 
+/* The declaration of the integer that a sequence at this place names, or NULL. */
+static const char *length_field(const char *text, const char *sequence, const char *name)
+{
+	g_autofree char *ending = g_strdup_printf("} %s;", name);
+	const char *from = sequence - MIN(sequence - text, LOOK_BACK);
+	const char *end = g_strrstr_len(from, sequence - from, ending);
+
+	return end ? g_strrstr_len(from, end - from, "{ size = ") : NULL;
+}
+
+/*
+ * Babeltrace allocates as many elements as a sequence's length says, and garbage can say billions.
+ * Our lengths have 8 bits. Of another provider's, it is shown the low 16, and the rest as padding.
+ */
+static bool bound_sequences(struct rt_metadata *metadata)
+{
+	GString *text = metadata->text;
+	bool low_bits_first = strstr(text->str, "byte_order = le;");
+	size_t wide = 0;
+
+	for (const char *at = text->str; (at = strchr(at, '[')); at++) {
+		const char *start = at + 1 + strspn(at + 1, " "), *field;
+		g_autofree char *name = NULL;
+		g_autofree char *rest = NULL;
+		size_t offset = at - text->str;
+		unsigned long bits;
+		char *digits;
+
+		if (!g_ascii_isalpha(*start) && *start != '_')
+			continue;
+		name = g_strndup(start, strcspn(start, " ]["));
+		field = length_field(text->str, at, name);
+		digits = field ? text->str + (field - text->str) + strlen("{ size = ") : NULL;
+		bits = digits ? strtoul(digits, NULL, 10) : 0;
+		if (bits && bits <= LENGTH_BITS)
+			continue;
+		if ((bits != 32 && bits != 64) || !g_str_has_suffix(name, "_length") ||
+		    ++wide > MAX_WIDE_SEQUENCES)
+			return false;
+		if (!low_bits_first)
+			continue;
+		digits[0] = '0' + LENGTH_BITS / 10;
+		digits[1] = '0' + LENGTH_BITS % 10;
+		rest = g_strdup_printf(" integer { size = %lu; align = 8; } %s_rest;",
+				       bits - LENGTH_BITS, name);
+		g_string_insert(text, strchr(strchr(digits, '}'), ';') + 1 - text->str, rest);
+		at = text->str + offset + strlen(rest);
+		metadata->edited = true;
+	}
+	return true;
+}
+
 char *rt_metadata_load(const char *path, struct rt_metadata *metadata)
 {
 	char *problem;
@@ -152,14 +215,20 @@ char *rt_metadata_load(const char *path, struct rt_metadata *metadata)
 		return problem;
 	if (!metadata->text->len)
 		return g_strdup("its metadata is empty");
-	if (!g_str_has_prefix(metadata->text->str, SIGNATURE))
+	if (is_in_packets(metadata->text)) {
 		metadata->cut = !unpack(metadata->text);
+		if (metadata->text->len < strlen(SIGNATURE))
+			return g_strdup("its metadata is cut short");
+	}
 	if (!g_str_has_prefix(metadata->text->str, SIGNATURE))
 		return g_strdup("its metadata is not that of a CTF 1.8 trace");
 	keep_whole_declarations(metadata);
 	if (has_absurd_array(metadata->text->str))
 		return g_strdup_printf("it declares an array above the limit of %d elements",
 				       MAX_ARRAY_LENGTH);
+	if (!bound_sequences(metadata))
+		return g_strdup_printf("a sequence in it can have a length of more than %d",
+				       MAX_ARRAY_LENGTH - 1);
 	metadata->lttng = strstr(metadata->text->str, "\nstruct packet_context {");
 	metadata->narrow = !strstr(metadata->text->str,
 				   "size = 64; align = 8; signed = false; } := unsigned long;") &&

@@ -45,15 +45,18 @@ static bt_component_class_sink_consume_method_status refill(bt_self_component_si
 {
 	struct port *port = source_of(sink)->hungry;
 	bt_message_iterator_next_status status = BT_MESSAGE_ITERATOR_NEXT_STATUS_ERROR;
+	const bt_error *error;
 
 	if (port->iterator ||
 	    !bt_message_iterator_create_from_sink_component(sink, port->input, &port->iterator))
 		status = bt_message_iterator_next(port->iterator, &port->batch, &port->count);
-	if (status != BT_MESSAGE_ITERATOR_NEXT_STATUS_OK) {
+	/* The ctf source gives the messages before an error as a success, with the error set. */
+	error = bt_current_thread_take_error();
+	port->failed = error || status < 0;
+	if (error)
+		bt_error_release(error);
+	if (status != BT_MESSAGE_ITERATOR_NEXT_STATUS_OK)
 		port->count = 0;
-		port->failed = status != BT_MESSAGE_ITERATOR_NEXT_STATUS_END;
-		bt_current_thread_clear_error();
-	}
 	return BT_COMPONENT_CLASS_SINK_CONSUME_METHOD_STATUS_OK;
 }
 
@@ -163,7 +166,8 @@ const bt_message *rt_source_next(struct rt_source *source, guint stream, bool *f
 	if (port->given == port->count && !port->ended) {
 		drop_batch(port);
 		source->hungry = port;
-		if (bt_graph_run_once(source->graph) != BT_GRAPH_RUN_ONCE_STATUS_OK) {
+		if (!port->failed &&
+		    bt_graph_run_once(source->graph) != BT_GRAPH_RUN_ONCE_STATUS_OK) {
 			bt_current_thread_clear_error();
 			port->failed = true;
 		}

@@ -72,7 +72,7 @@ static bool add_metadata(struct rt_view *view)
 {
 	const struct rt_metadata *metadata = &view->survey->metadata;
 
-	if (!metadata->cut && !view->survey->still_recording)
+	if (!metadata->cut && !metadata->edited && !view->survey->still_recording)
 		return rt_view_link(view, "metadata");
 	return g_file_set_contents_full(new_path(view, "metadata"), metadata->text->str,
 					(gssize)metadata->text->len, G_FILE_SET_CONTENTS_NONE, 0600,
