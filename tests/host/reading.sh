@@ -165,7 +165,7 @@ test_names_stay_text() {
   mv "$name.d/trace" .
   # The host's name, in the metadata and in the logbook.
   sed -i "s/^host=.*/host=\x1b[2J<img src=x>/; s/^finished=1/finished=0/" trace/*/rdmatrace-recording
-  for streams in $(find trace -name metadata -printf '%h '); do
+  for streams in trace/*/ust/uid/*/*; do
     edit_metadata 's/hostname = ".*"/hostname = "\x1b[2J<img src=x>"/'
     echo stray >"$streams/$name"
   done
@@ -174,8 +174,8 @@ test_names_stay_text() {
   for output in show stats export; do rdmatrace $output trace >$output.txt 2>&1; done
   rdmatrace recover trace >recover.txt 2>&1
   for output in a.log report.{txt,json,html} {html,show,stats,export,recover}.txt; do
-    ! LC_ALL=C grep -qP '[\x00-\x08\x0b-\x1f\x7f]|\xc2[\x80-\x9f]' $output || fail "$output has control characters"
-    iconv -f UTF-8 -t UTF-8 $output >/dev/null || fail "$output is not UTF-8"
+    ! LC_ALL=C grep -qP '[\x00-\x08\x0b-\x1f\x7f]|\xc2[\x80-\x9f]' "$output" || fail "$output has control characters"
+    iconv -f UTF-8 -t UTF-8 "$output" >/dev/null || fail "$output is not UTF-8"
   done
   has report.txt '<img src=x>'
   lacks report.html '<img'
