@@ -36,7 +36,7 @@ start_server() { # PORT COMMAND...; sets $server
 # Ends the program at the bottom of the server's chain of wrappers, so that they all see it end.
 stop_server() {
   local pid=$server child
-  while read -r child _ <"/proc/$pid/task/$pid/children" || [[ $child ]]; do pid=$child; done 2>/dev/null
+  while child=''; read -r child _ <"/proc/$pid/task/$pid/children" || [[ $child ]]; do pid=$child; done 2>/dev/null
   kill "-${1:-TERM}" "$pid" 2>/dev/null
   wait "$server"
 }

@@ -2,10 +2,17 @@
 # shellcheck disable=SC2154 # start_server sets $server
 # Mistakes with unmodified programs on two hosts: the client on a, the server on b.
 # Devices: rxe siw
-HOSTS=2
+HOSTS=2 CPUS=1
 
-cases() { echo write_bw_sizes rping_other_port | tr ' ' '\n'; }
-prepare_guest() { start_system_daemon; }
+cases() {
+  printf '%s\n' write_bw_sizes rping_other_port
+  [[ $DEVICE == siw ]] || printf '%s\n' pingpong_no_gid pingpong_gid_families pingpong_sizes write_bw_server_killed
+}
+
+prepare_guest() {
+  fix_addresses
+  start_system_daemon
+}
 
 # Each host records to a folder of its own. The server is stopped once the client has ended.
 pair() { # PORT "SERVER" "CLIENT"
@@ -52,4 +59,56 @@ check_rping_other_port() {
   report trace-a trace-b
   findings_are "error confirmed cm.no-listener"
   has report.txt "The server listened on another port, 7175"
+}
+
+run_pingpong_no_gid() { pair tcp:18515 ibv_rc_pingpong "ibv_rc_pingpong $PEER"; }
+check_pingpong_no_gid() {
+  has server.out "Failed to modify QP to RTR"
+  has server.out "[qp.grh-required]"
+  report trace-a trace-b
+  findings_are "error confirmed qp.grh-required"
+}
+
+run_pingpong_gid_families() { pair tcp:18515 "ibv_rc_pingpong -g 0" "ibv_rc_pingpong -g 1 $PEER"; }
+check_pingpong_gid_families() {
+  has server.out "Failed to modify QP to RTR"
+  has server.out "[qp.gid-index]"
+  report trace-a trace-b
+  findings_are "error confirmed qp.gid-index"
+}
+
+run_pingpong_sizes() { pair tcp:18515 "ibv_rc_pingpong -g 1 -s 1024" "ibv_rc_pingpong -g 1 -s 4096 $PEER"; }
+check_pingpong_sizes() {
+  report trace-a trace-b
+  findings_are "error confirmed recv.too-small"
+  has report.txt "4096 bytes"
+  has report.txt "1024 bytes"
+}
+
+# The client prints nothing and spins, so it is stopped once the tracer has spoken.
+run_write_bw_server_killed() {
+  local command=(ib_write_bw -x 1 -F -s 1024 -D 60)
+  export RDMATRACE_STALL=2
+  TRACE=trace-$NAME
+  if [[ $NAME == b ]]; then
+    start_server tcp:18515 recorded "${command[@]}"
+    meet listening
+    wait_until more_received_than "$(($(received) + 500))"
+    stop_server KILL
+  else
+    meet listening
+    RDMATRACE_LOG=/tmp/client.log recorded "${command[@]}" "$PEER" &
+    server=$!
+    wait_until grep -Eqs 'rdmatrace: (error|warning)' /tmp/client.log
+    stop_server
+    cp /tmp/client.log .
+  fi
+  meet ended
+}
+received() { cat /sys/class/infiniband/rxe0/ports/1/hw_counters/rcvd_pkts; }
+more_received_than() { (($(received) > $1)); }
+check_write_bw_server_killed() {
+  report trace-a trace-b
+  matches <(findings) '^error (confirmed|likely) peer.exited$'
+  has report.txt "host b"
 }
