@@ -254,10 +254,25 @@ struct rt_peer rt_as_peer(const struct rt_job *job, const struct rt_process *our
 	};
 
 	if (!peer.one_clock)
-		peer.shift = other->wall_offset - ours->wall_offset;
+		peer.shift = peer.wall_shift = other->wall_offset - ours->wall_offset;
 	if (pool)
 		peer.pooled = pool->first == a ? pool->bounds : reversed(&pool->bounds);
 	return peer;
+}
+
+static int64_t within(const struct rt_bounds *bounds, int64_t shift)
+{
+	if (bounds->ours_first.known && shift < -gap(&bounds->ours_first))
+		shift = -gap(&bounds->ours_first);
+	if (bounds->theirs_first.known && shift > gap(&bounds->theirs_first))
+		shift = gap(&bounds->theirs_first);
+	return shift;
+}
+
+void rt_align(struct rt_peer *peer, int64_t peer_time, int64_t our_time)
+{
+	if (!peer->one_clock && peer_time && our_time)
+		peer->shift = within(&peer->own, within(&peer->pooled, our_time - peer_time));
 }
 
 bool rt_clocks_are_tied(const struct rt_peer *peer)

@@ -41,6 +41,7 @@ struct rt_peer {
 	bool one_clock;
 	struct rt_bounds own, pooled; /* from this connection, and from all between the hosts */
 	int64_t shift;		      /* the best guess at our clock minus theirs */
+	int64_t wall_shift;	      /* the same, by the corrected wall clocks */
 };
 
 /* verdict.c. Call it once, after the last event. It joins the job if that has not been done. */

@@ -400,6 +400,8 @@ struct rt_peer rt_find_peer(const struct rt_job *job, const struct rt_engine *en
 	peer = rt_as_peer(job, &engine->process, &link->ends[!second]);
 	peer.own = rt_handshake_bounds(&link->ends[second], &link->ends[!second]);
 	peer.ambiguous = link->ambiguous;
+	/* Two ends connect at about the same time, which a wall clock a second out would hide. */
+	rt_align(&peer, made_at(&link->ends[!second]), made_at(&link->ends[second]));
 	if (!peer.id && peer.qp)
 		peer.id = rt_by_serial(&peer.engine->process, peer.qp->id);
 	return peer;

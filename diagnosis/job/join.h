@@ -108,8 +108,10 @@ void rt_free_clocks(struct rt_joined *joined);
 /* Any other process, with what is known of its clock. */
 struct rt_peer rt_as_peer(const struct rt_job *job, const struct rt_process *ours,
 			  const struct rt_side *theirs);
+/* Guesses the shift from two times that were about the same, as far as the bounds allow. */
+void rt_align(struct rt_peer *peer, int64_t peer_time, int64_t our_time);
 bool rt_clocks_are_tied(const struct rt_peer *peer);
-/* The certain order where there is one, and otherwise the corrected wall clocks'. */
+/* The certain order where there is one, and otherwise the best guess. */
 bool rt_peer_probably_before(const struct rt_peer *peer, int64_t peer_time, int64_t our_time);
 
 #endif

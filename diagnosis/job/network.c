@@ -116,6 +116,25 @@ static bool check_mtu(struct rt_failure *failure, const struct rt_peer *peer, bo
 	return true;
 }
 
+/* Soft-RoCE fails the QP, with nothing but a flush, when its own host will not send a packet. */
+bool rt_check_own_link(struct rt_failure *failure)
+{
+	const struct rt_process *process = &failure->engine->process;
+	const struct rt_qp *qp = rt_failed_qp(failure);
+	uint64_t length, packet = packet_size(failure, &length);
+	struct rt_peer itself = { .engine = failure->engine, .qp = qp };
+
+	if (!rt_completed_with(failure, IBV_WC_WR_FLUSH_ERR) || rt_is_on_receive(failure) ||
+	    rt_is_network_fault(failure) || !rt_is_soft_roce(rt_device_of(process, &qp->object)) ||
+	    RT_FIND(failure->requests, request, rt_is_read(&request->wr)) ||
+	    !is_too_narrow(failure->engine, qp, packet) || !check_mtu(failure, &itself, false))
+		return false;
+	rt_state_requests(failure);
+	state_side(&failure->finding, failure->engine, qp);
+	failure->secondary = false;
+	return true;
+}
+
 static void conclude_lost(struct rt_failure *failure, const struct rt_peer *peer, bool worked)
 {
 	const struct rt_qp *qp = rt_failed_qp(failure);

@@ -87,6 +87,7 @@ void rt_explain_silence(const struct rt_job *job, struct rt_failure *failure);
 void rt_add_peer_to_hang(const struct rt_job *job, struct rt_failure *failure);
 
 /* network.c */
+bool rt_check_own_link(struct rt_failure *failure);
 void rt_blame_network(struct rt_failure *failure, const struct rt_peer *peer);
 bool rt_is_network_fault(const struct rt_failure *failure);
 void rt_group_network_faults(const struct rt_job *job);

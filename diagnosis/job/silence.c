@@ -1,6 +1,8 @@
 /* Why a peer gave no answer: what state it was in, by its own trace, while this side waited. */
 #include "diagnosis/job/rules.h"
 
+#define WALL_DOUBT_NS RT_NS_PER_SECOND
+
 bool rt_is_silence(const struct rt_failure *failure)
 {
 	switch (failure->finding.id) {
@@ -99,8 +101,9 @@ static bool check_failed(struct rt_failure *failure, const struct rt_peer *peer)
 	return true;
 }
 
-static bool check_not_ready(struct rt_failure *failure, const struct rt_peer *peer)
+static bool check_not_ready(struct rt_failure *failure, const struct rt_peer *aligned)
 {
+	struct rt_peer by_wall = *aligned, *peer = &by_wall;
 	const struct rt_stamp *ready = &peer->qp->ready_to_receive;
 	const struct rt_process *theirs = &peer->engine->process;
 	const struct rt_qp *qp = rt_failed_qp(failure);
@@ -108,9 +111,11 @@ static bool check_not_ready(struct rt_failure *failure, const struct rt_peer *pe
 	int64_t seen = failure->event.time;
 	bool certain;
 
+	/* Whether the two connected at the same time is the very question here. */
+	peer->shift = peer->wall_shift;
 	if (peer->id || rt_carried_traffic(&failure->engine->process, qp, peer) ||
-	    (rt_happened(ready) &&
-	     rt_peer_probably_before(peer, ready->time, rt_too_late(failure))))
+	    (rt_happened(ready) && !rt_peer_after(peer, ready->began, rt_too_late(failure)) &&
+	     rt_peer_probably_before(peer, ready->time - WALL_DOUBT_NS, rt_too_late(failure))))
 		return false;
 	if (rt_happened(ready))
 		certain = rt_peer_after(peer, ready->began, rt_too_late(failure));
@@ -201,6 +206,8 @@ static bool peer_is_to_blame(struct rt_failure *failure, const struct rt_peer *p
 	if (!peer->id && !rt_happened(&peer->qp->ready_to_receive) && !rt_clocks_are_tied(peer) &&
 	    !rt_crashed(&peer->engine->process))
 		return check_not_ready(failure, peer);
+	if (rt_happened(&peer->qp->ready_to_receive) && check_not_ready(failure, peer))
+		return true;
 	return rt_blame_ending(failure, peer) || check_closed(failure, peer) ||
 	       check_failed(failure, peer) || check_not_ready(failure, peer);
 }
@@ -224,6 +231,8 @@ void rt_explain_silence(const struct rt_job *job, struct rt_failure *failure)
 {
 	struct rt_peer peer = rt_peer_of(job, failure);
 
+	if (is_flush(failure) && rt_check_own_link(failure))
+		return;
 	if (!peer.engine && !is_flush(failure))
 		peer = rt_intended_peer(job, failure);
 	if (!peer.engine)
