@@ -44,7 +44,7 @@ SCENARIO(listener_on_other_port, BOTH)
 	expect("report", "The server listened on another port, %d", end->port + 2);
 }
 
-SCENARIO(listener_too_late, BOTH)
+SCENARIO(listener_too_late, BOTH, CLOCKS)
 {
 	if (end->fixed) {
 		connect_cm(end);
@@ -68,7 +68,8 @@ SCENARIO(retry_until_listening, BOTH)
 		expect("finding", "excused");
 }
 
-SCENARIO(rejected, BOTH)
+/* Returns true in a server that has taken the request, and is to refuse it. */
+static bool must_refuse(struct end *end, const char *how)
 {
 	if (!end->client)
 		listen_on(end, end->port);
@@ -76,10 +77,25 @@ SCENARIO(rejected, BOTH)
 	if (end->client) {
 		MUST(try_to_connect(end) == end->fixed);
 		expect("finding", "error confirmed cm.rejected-by-peer");
+		expect("report", "%s", how);
 	} else if (end->fixed) {
 		accept_one(end);
 	} else {
 		take_event(end, RDMA_CM_EVENT_CONNECT_REQUEST);
-		MUST(!rdma_reject(end->id, NULL, 0));
 	}
+	return !end->client && !end->fixed;
+}
+
+SCENARIO(rejected, BOTH)
+{
+	if (must_refuse(end, "It called rdma_reject"))
+		MUST(!HERE(rdma_reject(end->id, NULL, 0)));
+}
+
+SCENARIO(request_dropped, BOTH)
+{
+	if (!must_refuse(end, "It gave up its id without rdma_reject"))
+		return;
+	MUST(!HERE(rdma_destroy_id(end->id)));
+	end->id = NULL;
 }

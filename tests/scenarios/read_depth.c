@@ -72,6 +72,7 @@ SCENARIO(depth_over_limit_at_accept, BOTH)
 		MUST(!rdma_connect(end->id, &end->param));
 		MUST(next_event(end)->event == RDMA_CM_EVENT_REJECTED);
 		expect("report", "RDMA_CM_EVENT_REJECTED");
+		expect("also", "cm.rejected-by-peer");
 	} else {
 		set_depths(end, 4, 200);
 		MUST(HERE(rdma_accept(end->id, &end->param)) && errno == EINVAL);

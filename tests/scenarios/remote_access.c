@@ -76,7 +76,7 @@ SCENARIO(rkey_byte_order, BOTH)
 	conclude(end, "remote.rkey-byte-order");
 }
 
-SCENARIO(mr_deregistered, BOTH)
+SCENARIO(mr_deregistered, BOTH, CLOCKS)
 {
 	begin(end);
 	struct ibv_mr *mr = end->client ? end->mr : second_region(end->pd, FULL_ACCESS);

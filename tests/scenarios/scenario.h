@@ -52,7 +52,9 @@ struct scenario {
 
 /*
  * The marks after the name are for the test runner, which reads them from the source: RXE, SIW or
- * BOTH; ALONE for one process; EXCLUSIVE if it changes the host, which it must then put back.
+ * BOTH; ALONE for one process; EXCLUSIVE if it changes the host, which it must then put back;
+ * UNPLUGS if it also takes the link down; SIGNALED if the signal that ends it must be recorded;
+ * CLOCKS to run it also with the hosts' clocks apart.
  */
 #define SCENARIO(name, ...)                                                                    \
 	static void scenario_##name(struct end *end);                                          \
