@@ -41,6 +41,20 @@ stop_server() {
   wait "$server"
 }
 
+errors_printed() { grep -c '^rdmatrace: error' "$NAME.out"; }
+more_errors_than() { (($(errors_printed) > $1)); }
+
+# On siw, an rping that is refused never ends, traced or not. This stops it once it is diagnosed.
+refused_client() { # COMMAND...
+  local before server
+  [[ $DEVICE == siw ]] || { "$@"; return; }
+  before=$(errors_printed)
+  "$@" &
+  server=$!
+  wait_until more_errors_than "$before"
+  stop_server TERM
+}
+
 # Both hosts wait here for each other.
 meet() { barrier "${PWD##*/}.$1"; }
 

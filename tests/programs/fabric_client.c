@@ -50,7 +50,9 @@ int main(int argc, char **argv)
 	if (fi_eq_sread(eq, &event, &entry, sizeof(entry), -1, 0) != -FI_EAVAIL)
 		return 0;
 	fi_eq_readerr(eq, &error, 0);
+	/* The verbs provider negates the reject reason, so clients take it for a negative errno. */
+	printf("prov_errno: %d\n", error.prov_errno);
 	printf("fi_eq_strerror: %s\n",
-	       fi_eq_strerror(eq, error.prov_errno, error.err_data, NULL, 0));
+	       fi_eq_strerror(eq, abs(error.prov_errno), error.err_data, NULL, 0));
 	return 1;
 }

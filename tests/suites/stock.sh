@@ -2,14 +2,16 @@
 # shellcheck disable=SC2154 # start_server sets $server
 # Mistakes with unmodified programs, on one host. Each `record` here starts its own daemon.
 # Devices: rxe siw
-HOSTS=1
+HOSTS=1 CPUS=1
 ADDRESS=198.51.100.1
 
 cases() {
   echo loopback_rping loopback_rdma_client wildcard_rping loopback_fixed no_listener_rping \
     no_listener_libfabric no_listener_as_user plain_lttng | tr ' ' '\n'
-  [[ $DEVICE == siw ]] || echo loopback_pingpong
+  [[ $DEVICE == siw ]] || printf 'loopback_pingpong\nmemlock_limit\n'
 }
+
+prepare_guest() { fix_addresses; }
 
 gives_loopback() { # CALL ADDRESS
   matches a.out "^rdmatrace: error: $1 failed .*\[cm.loopback-address\]"
@@ -57,6 +59,17 @@ check_loopback_pingpong() {
   lacks a.out rdmatrace
 }
 
+run_memlock_limit() {
+  as_user rdmatrace record -o /tmp/memlock-trace -- prlimit --memlock=65536 ibv_rc_pingpong -g 1 -s 1048576
+  cp -r /tmp/memlock-trace trace
+}
+check_memlock_limit() {
+  has a.out "Couldn't register MR"
+  has a.out "[mr.memlock-limit]"
+  report trace
+  findings_are "error confirmed mr.memlock-limit"
+}
+
 gives_no_listener() {
   local file
   report "$1"
@@ -70,17 +83,20 @@ gives_no_listener() {
   done
 }
 
-run_no_listener_rping() { recorded rping -c -a "$SELF"; }
+run_no_listener_rping() { refused_client recorded rping -c -a "$SELF"; }
 check_no_listener_rping() { gives_no_listener trace; }
 
 run_no_listener_libfabric() { recorded fabric_client "$SELF" 7174; }
 check_no_listener_libfabric() {
-  [[ $DEVICE == siw ]] || has a.out "fi_eq_strerror: Exec format error"
+  if [[ $DEVICE == rxe ]]; then
+    has a.out "prov_errno: -8"
+    has a.out "fi_eq_strerror: Exec format error"
+  fi
   gives_no_listener trace
 }
 
 run_no_listener_as_user() {
-  as_user rdmatrace record -o /tmp/user-trace -- rping -c -a "$SELF"
+  refused_client as_user rdmatrace record -o /tmp/user-trace -- rping -c -a "$SELF"
   cp -r /tmp/user-trace trace
   grep -lE 'lttng|rdmatrace' /proc/[0-9]*/comm | xargs -r dirname | xargs -rI{} grep -L ') Z' {}/stat >left.txt
 }
@@ -94,16 +110,17 @@ run_plain_lttng() {
   lttng create plain --output="$PWD/trace"
   lttng enable-event -u 'rdmatrace*'
   lttng start
-  preloaded rping -c -a "$SELF"
+  refused_client preloaded rping -c -a "$SELF"
   lttng destroy
   local daemon
   daemon=$(cat /var/run/lttng/lttng-sessiond.pid)
-  TRACE=same recorded rping -c -a "$SELF"
+  TRACE=same refused_client recorded rping -c -a "$SELF"
   kill "$daemon"
   wait_until test ! -e /var/run/lttng/lttng-sessiond.pid
 }
 check_plain_lttng() {
-  local essence='[.findings[] | del(.pid)]'
+  local essence='[.findings[] | {id, severity, confidence, site, count, summary, cause, evidence, fix, consequences}] |
+    walk(if type == "string" then gsub("(?<what>pid|QP) [0-9a-fx]+"; .what) else . end)'
   report same
   jq "$essence" report.json >recorded.json
   gives_no_listener trace

@@ -15,7 +15,7 @@ prepare_guest() {
 }
 
 # Each host records to a folder of its own. The server is stopped once the client has ended.
-pair() { # PORT "SERVER" "CLIENT"
+pair() { # PORT "SERVER" "CLIENT" [CLIENT_WRAPPER]
   local command
   TRACE=trace-$NAME
   if [[ $NAME == b ]]; then
@@ -27,7 +27,7 @@ pair() { # PORT "SERVER" "CLIENT"
   else
     read -ra command <<<"$3"
     meet listening
-    recorded "${command[@]}"
+    "${@:4}" recorded "${command[@]}"
     meet ended
   fi
 }
@@ -54,7 +54,7 @@ check_write_bw_sizes() {
   has report.txt "no trace of the peer"
 }
 
-run_rping_other_port() { pair cm:7175 "rping -s -p 7175" "rping -c -a $PEER"; }
+run_rping_other_port() { pair cm:7175 "rping -s -p 7175" "rping -c -a $PEER" refused_client; }
 check_rping_other_port() {
   report trace-a trace-b
   findings_are "error confirmed cm.no-listener"
