@@ -1,11 +1,12 @@
 # shellcheck shell=bash
 # rdma-core's own suite, which provokes errors on purpose. Tracing must change no test's result.
 # Devices: rxe
-HOSTS=1 LIMIT=400
+HOSTS=1 CPUS=1 LIMIT=400
 
 cases() { printf 'verbs\ncm\n'; }
 
 prepare_guest() {
+  fix_addresses
   start_system_daemon
   mkdir -p /tmp/tests
   find /usr/share/doc/rdma-core/tests -type f ! -name 'test_mlx5*' ! -name 'test_efa*' ! -name 'test_cuda*' \
@@ -36,7 +37,15 @@ same_results() { # AT_LEAST_PASSING
 }
 
 run_verbs() { three_ways addr pd device mr qp cq_events cqex atomic qpex relaxed_ordering; }
-check_verbs() { same_results 70; }
+check_verbs() {
+  local seen
+  same_results 70
+  babeltrace2 full | grep -oE 'rdmatrace:ibv_[a-z_]+|IBV_(WR|QPT)_[A-Z_]+' | sort -u >seen.txt
+  for seen in ibv_{alloc_mw,create_cq_ex,create_qp_ex,query_port,rereg_mr} IBV_QPT_{UC,UD} \
+    IBV_WR_{ATOMIC_CMP_AND_SWP,ATOMIC_WRITE,BIND_MW,LOCAL_INV,SEND_WITH_INV}; do
+    has seen.txt "$seen"
+  done
+}
 
 run_cm() { three_ways rdmacm; }
 check_cm() { same_results 8; }
