@@ -11,7 +11,7 @@ struct rt_job {
 	size_t consequences;
 	const char
 		*only_job; /* if set, the loader keeps only processes with this launcher's job id */
-	bool whole; /* asks the loader for every object, and not only what a failure implicates */
+	bool whole; /* asks the loader for every object, and then says whether it kept them all */
 	struct rt_joined *joined;
 };
 

@@ -169,6 +169,7 @@ struct rt_process {
 	struct rt_stamp last_call;
 	struct rt_ev_query_port last_port_query;
 	int64_t wall_offset; /* from event times to the host's wall clock */
+	const char *trace;   /* the folder that it was read from, or NULL if there are several */
 	uint64_t last_seq, lost_events;
 	uint32_t blind_spots; /* a bit per enum rt_blind_spot */
 	bool started, exited;

@@ -14,6 +14,7 @@ static void replay_all(const struct rt_store *store, struct rt_progress *progres
 						 ? rt_plan_reduction(store, progress, &job->gaps)
 						 : NULL;
 
+	job->whole = !reduction;
 	for (guint i = 0; i < store->processes->len; i++) {
 		struct rt_engine *engine = g_new0(struct rt_engine, 1);
 

@@ -126,23 +126,26 @@ static void add_exits(struct rt_store *store, GVariant *part)
 }
 
 static void add_part(struct rt_store *store, GHashTable *by_id, uint64_t id, GVariant *part,
-		     const struct trace_facts *facts)
+		     const struct trace_facts *facts, const char *trace)
 {
 	struct rt_stored_process *process = g_hash_table_lookup(by_id, &id);
 
 	if (!process) {
 		process = g_new(struct rt_stored_process, 1);
 		*process = (struct rt_stored_process){
-			id, facts->wall_offset, facts->host, facts->still_recording,
-			g_ptr_array_new_with_free_func((GDestroyNotify)g_variant_unref)
+			id,	     facts->wall_offset,
+			facts->host, facts->still_recording,
+			NULL,	     g_ptr_array_new_with_free_func((GDestroyNotify)g_variant_unref)
 		};
 		g_hash_table_insert(by_id, &process->id, process);
 		g_ptr_array_add(store->processes, process);
 	}
+	process->trace = process->parts->len ? NULL : g_intern_string(trace);
 	g_ptr_array_add(process->parts, g_variant_ref(part));
 }
 
-static void add_trace(struct rt_store *store, GHashTable *by_id, GBytes *bytes, rt_lines *gaps)
+static void add_trace(struct rt_store *store, GHashTable *by_id, const char *trace, GBytes *bytes,
+		      rt_lines *gaps)
 {
 	g_autoptr(GVariant) result = g_variant_ref_sink(
 		g_variant_new_from_bytes(G_VARIANT_TYPE(RESULT_TYPE), bytes, TRUE));
@@ -165,7 +168,7 @@ static void add_trace(struct rt_store *store, GHashTable *by_id, GBytes *bytes, 
 		if (id == EXITS_ID)
 			add_exits(store, part);
 		else
-			add_part(store, by_id, id, part, facts);
+			add_part(store, by_id, id, part, facts, trace);
 	}
 }
 
@@ -180,7 +183,8 @@ void rt_store_read(struct rt_store *store, const GPtrArray *traces, struct rt_pr
 				    .results = rt_run_tasks(&tasks) };
 	for (guint i = 0; i < traces->len; i++) {
 		if (rt_result(store->results, i))
-			add_trace(store, by_id, rt_result(store->results, i), gaps);
+			add_trace(store, by_id, traces->pdata[i], rt_result(store->results, i),
+				  gaps);
 		else
 			rt_add_line(gaps,
 				    "skipped the trace in %s, because the process that was reading "
@@ -212,6 +216,7 @@ void rt_store_replay(const struct rt_store *store, size_t index, struct rt_engin
 
 	engine->process.id = process->id;
 	engine->process.wall_offset = process->wall_offset;
+	engine->process.trace = process->trace;
 	engine->process.start.host = process->host; /* in case its start was not recorded */
 	for (guint i = 0; i < process->parts->len; i++)
 		replay_part(process->parts->pdata[i], engine);

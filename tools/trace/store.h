@@ -11,7 +11,8 @@ struct rt_stored_process {
 	int64_t wall_offset;
 	struct rt_name host;
 	bool still_recording;
-	GPtrArray *parts; /* of packed events; several if more than one trace has the process */
+	const char *trace; /* interned; NULL if more than one has the process */
+	GPtrArray *parts;  /* of packed events; several if more than one trace has the process */
 };
 
 struct rt_store {
