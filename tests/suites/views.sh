@@ -3,7 +3,7 @@
 # The views, on real traces from two hosts whose clocks disagree: rank 0 on a, rank 1 on b. And the
 # two ways to install, which share this boot.
 # Devices: rxe
-HOSTS=2 AT_ONCE=2
+HOSTS=2
 
 # shellcheck source=tests/lib/views.sh
 . "$TESTS/lib/views.sh"
@@ -60,6 +60,9 @@ check_overrun() {
   json_is show.json 'map(select(.name == "request" and .rank == 0 and .args.queue == "send").args | [.rkey, .length])' "[[$rkey,4096]]"
   json_is show.json 'map(select(.type == "finding") | [.rank, .consequence_of // .finding.id]) | unique' \
     '[[0,"remote.out-of-bounds"],[1,"remote.out-of-bounds"]]'
+  # Host b's clock is an hour behind.
+  json_is show.json '[.[] | select(.args.event | values | test("ROUTE_RESOLVED|CONNECT_REQUEST")) | select(.name == "rdma_get_cm_event").rank]' '[0,1]'
+  json_is show.json 'map(.time) | [. == sort, last < 1000]' '[true,true]'
   rdmatrace show --host a trace-? >show.txt
   lacks show.txt ' r1 b:[0-9]'
   # A nested call is indented below its caller, and the finding follows the completion.
@@ -93,6 +96,8 @@ check_perftest() {
   page 1 trace-?
   json_is page.json '[.steps[].arrow | values] | sort' '["QP number ->","QP number <-","RDMA write ->"]'
   json_is page.json '[.bars[] | [.kind, .label]] | [first, last[0]]' '[["registered","8192 bytes"],"outside"]'
+  show_json --call ibv_reg_mr --rank 1 trace-?
+  json_is show.json 'map(.args.length)' '[8192]'
   stats_json --rank 0 trace-?
   json_is stats.json '[.qps[] | [.send_requests, .send_bytes, .failed_completions, .peer.rank]]' "[[20,$((20 * 65536)),1,1]]"
 }

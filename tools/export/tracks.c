@@ -1,4 +1,6 @@
 /* A track per thread, with its calls, and one per QP, with its states and traffic. */
+#include <unistd.h>
+
 #include "tools/export/export.h"
 #include "tools/view/flight.h"
 
@@ -269,9 +271,11 @@ bool rt_export_tracks(struct rt_export *export)
 						   actor->engine->process.start.command ?: "")
 						 .text);
 	}
-	whole = rt_view_replay(
-		&export->view,
-		&(struct rt_replay){ .on_event = on_event, .data = export, .with_traffic = true });
+	whole = rt_view_replay(&export->view, &(struct rt_replay){ .on_event = on_event,
+								   .data = export,
+								   .with_traffic = true,
+								   .writes_to_terminal = isatty(
+									   fileno(export->out)) });
 	RT_EACH_ACTOR(actor, &export->view)
 		if (actor->selected)
 			finish_process(export, actor);

@@ -195,8 +195,8 @@ static void write_matrix(struct matrix *matrix)
 		rt_html(page, " Not shown: %s.",
 			rt_counted(g_hash_table_size(matrix->left_out), "more host").text);
 	if (!page->view.job->whole)
-		rt_html(page, " In a job this large, only the QPs of processes near a failure are "
-			      "counted.");
+		rt_html(page, " In a job this large, healthy QPs are only sampled, so the counts "
+			      "are too low.");
 	fputs("</p></section>\n", page->out);
 }
 

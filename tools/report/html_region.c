@@ -86,14 +86,14 @@ static void draw_ends(struct rt_page *page, const struct scale *scale, int y, ad
 			left < LEFT + WIDTH / 2 ? "start" : "end", (uint64_t)from, (uint64_t)to);
 }
 
-static void write_caption(struct rt_page *page, const struct rt_failure *failure,
-			  const struct rt_mr *mr, bool remote)
+static void write_caption(struct rt_page *page, const struct rt_failure *failure, bool remote)
 {
+	const struct rt_mr *mr = failure->region;
 	const struct rt_ev_request *wr = &failure->requests.item[0].wr;
 
 	rt_html(page, "<figcaption>Region: %s 0x%x of %s, with %s%s. Request: %s with %s 0x%x",
 		remote ? "rkey" : "lkey", remote ? mr->region.rkey : mr->region.lkey,
-		rt_who(&(remote ? failure->region_engine : failure->engine)->process).text,
+		rt_who(&failure->region_engine->process).text,
 		mr->region.access ? rt_flags(rt_access_names, mr->region.access).text
 				  : "no access flags",
 		g_str_has_suffix(rt_causes[failure->finding.id].id, "deregistered")
@@ -106,29 +106,17 @@ static void write_caption(struct rt_page *page, const struct rt_failure *failure
 	rt_html(page, ". Small parts are drawn larger than they are.</figcaption>");
 }
 
-/* Of a request's own buffers, only the first is kept. */
-static const struct rt_mr *own_region(const struct rt_failure *failure,
-				      const struct rt_ev_request *wr)
-{
-	if (wr->num_sge != 1 || !g_str_has_prefix(rt_causes[failure->finding.id].id, "local."))
-		return NULL;
-	RT_EACH_NEWEST(const struct rt_mr, mr, &failure->engine->process, RT_KIND_MR)
-		if (mr->region.lkey == wr->lkey && mr->object.created.time <= failure->event.time)
-			return mr;
-	return NULL;
-}
-
 void rt_html_region(struct rt_page *page, const struct rt_failure *failure)
 {
 	const struct rt_ev_request *wr =
 		failure->requests.count == 1 ? &failure->requests.item[0].wr : NULL;
-	bool remote =
-		failure->region && g_str_has_prefix(rt_causes[failure->finding.id].id, "remote.");
-	const struct rt_mr *mr = !wr ? NULL : remote ? failure->region : own_region(failure, wr);
+	bool remote = g_str_has_prefix(rt_causes[failure->finding.id].id, "remote.");
+	const struct rt_mr *mr = failure->region;
 	address start, end, from, to;
 	struct scale scale;
 
-	if (!mr)
+	/* Of a request's own buffers, only the first is kept. */
+	if (!wr || !mr || (!remote && wr->num_sge != 1))
 		return;
 	start = mr->region.iova;
 	end = start + mr->region.length;
@@ -151,6 +139,6 @@ void rt_html_region(struct rt_page *page, const struct rt_failure *failure)
 	draw_bar(page, &scale, "outside", REQUEST_Y, MAX(from, end), to);
 	draw_ends(page, &scale, REQUEST_Y + HEIGHT + 18, from, to);
 	rt_html(page, "</svg>");
-	write_caption(page, failure, mr, remote);
+	write_caption(page, failure, remote);
 	rt_html(page, "</figure>");
 }

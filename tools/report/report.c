@@ -3,10 +3,7 @@
 #include <string.h>
 
 #include "tools/trace/load.h"
-#include "tools/trace/trace.h"
 #include "tools/view/view.h"
-
-#define TRACES_LOADED_WHOLE 64
 
 struct request {
 	char *const *folders;
@@ -15,23 +12,10 @@ struct request {
 	bool json, with_info;
 };
 
-/* The matrix of links counts every QP, unless that would take too much memory. */
-static bool prepare_for_html(const struct request *request, struct rt_job *job)
-{
-	rt_lines repeated_gaps = { 0 };
-	g_autoptr(GPtrArray) traces =
-		rt_find_traces(request->folders, request->count, &repeated_gaps);
-
-	rt_free_lines(&repeated_gaps);
-	job->whole |= traces && traces->len <= TRACES_LOADED_WHOLE;
-	return traces;
-}
-
 static int report(const struct request *request, struct rt_job *job)
 {
 	rt_raise_descriptor_limit();
-	if ((request->html && !prepare_for_html(request, job)) ||
-	    !rt_load_job(request->folders, request->count, job))
+	if (!rt_load_job(request->folders, request->count, job))
 		return RT_EXIT_TROUBLE;
 	rt_judge(job);
 	if (!request->html)

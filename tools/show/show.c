@@ -61,10 +61,18 @@ static bool in_range(const struct rt_show *show, int64_t time)
 	return time >= show->selection.from && time <= show->selection.to;
 }
 
+/* verbs.h can turn a program's ibv_reg_mr into this. */
+static bool matches_as_written(const struct rt_show *show, const struct rt_event *event)
+{
+	return matches_call(show, event->type) ||
+	       (event->type == RT_EV_ibv_reg_mr_iova2 && !event->depth &&
+		matches_call(show, RT_EV_ibv_reg_mr));
+}
+
 static bool passes_filters(const struct rt_show *show, const struct rt_actor *actor,
 			   const struct rt_event *event, int64_t time)
 {
-	return in_range(show, time) && (!show->calls || matches_call(show, event->type)) &&
+	return in_range(show, time) && (!show->calls || matches_as_written(show, event)) &&
 	       (!show->connection || rt_is_on_connection(show, actor, event));
 }
 
@@ -72,7 +80,7 @@ static bool wants_failure(const struct rt_show *show, const struct rt_failure *f
 {
 	return rt_actor_of(&show->view, failure->engine)->selected &&
 	       (show->all || !rt_is_routine(failure)) &&
-	       (!show->calls || matches_call(show, failure->event.type)) &&
+	       (!show->calls || matches_as_written(show, &failure->event)) &&
 	       (!show->connection ||
 		g_hash_table_contains(show->connection, rt_failed_qp(failure)) ||
 		g_hash_table_contains(show->connection, rt_failed_id(failure)));
@@ -135,7 +143,10 @@ static bool print_job(struct rt_show *show)
 	if (printer_of(show)->start)
 		printer_of(show)->start(show);
 	whole = rt_view_replay(&show->view,
-			       &(struct rt_replay){ on_event, show, wants_traffic(show), true });
+			       &(struct rt_replay){ .on_event = on_event,
+						    .data = show,
+						    .with_traffic = wants_traffic(show),
+						    .merged = true });
 	print_findings_before(show, INT64_MAX);
 	if (printer_of(show)->finish)
 		printer_of(show)->finish(show);

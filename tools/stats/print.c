@@ -43,7 +43,8 @@ static struct rt_text cell_text(json_object *row, const struct rt_column *column
 	case RT_AS_DEPTH:
 		bound = !flag(row, "fully_traced");
 		marks->shallow |= bound;
-		return rt_format("%s%" PRIu64, bound ? ">=" : "", number);
+		return bound && !number ? rt_format("-")
+					: rt_format("%s%" PRIu64, bound ? ">=" : "", number);
 	case RT_AS_SIZE:
 		return rt_size_text(number);
 	case RT_AS_DURATION:

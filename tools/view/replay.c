@@ -7,8 +7,8 @@
 #include "tools/view/spool.h"
 #include "tools/view/view.h"
 
-#define EVENTS_BETWEEN_LOOKS 4096
-#define OPEN_TRACES 64 /* each costs megabytes, so any more go through the spool */
+#define OPEN_TRACES 8 /* each costs some 20 MB, so any more go through the spool */
+#define EVENTS_BETWEEN_LOOKS 1024
 
 /* One trace, and the event that it has come to. */
 struct source {
@@ -26,8 +26,11 @@ struct source {
 struct player {
 	struct rt_view *view;
 	const struct rt_replay *replay;
+	GPtrArray *traces; /* those that have a selected process */
 	struct rt_spool spool;
-	bool stopped, failed;
+	struct rt_progress progress;
+	uint64_t events_read;
+	bool shows_progress, stopped, failed;
 };
 
 static void spool_failed(struct player *player)
@@ -42,6 +45,11 @@ static const struct rt_event *read_next(struct player *player, struct source *so
 {
 	int got;
 
+	if (source->cursor && player->shows_progress &&
+	    ++player->events_read % EVENTS_BETWEEN_LOOKS == 0)
+		rt_progress_show(&player->progress, "reading events",
+				 (source->index + rt_cursor_progress(source->cursor)) /
+					 player->traces->len);
 	if (source->cursor)
 		return rt_cursor_next(source->cursor);
 	if (!source->unspooled)
@@ -127,8 +135,7 @@ static void open_source(struct player *player, struct source *source, guint inde
 
 	source->index = index;
 	source->reader.with_traffic = player->replay->with_traffic;
-	source->cursor =
-		rt_cursor_open(player->view->traces->pdata[index], &source->reader, &error);
+	source->cursor = rt_cursor_open(player->traces->pdata[index], &source->reader, &error);
 }
 
 static void close_source(struct player *player, struct source *source)
@@ -143,24 +150,18 @@ static void close_source(struct player *player, struct source *source)
 
 static void play_one_by_one(struct player *player)
 {
-	struct rt_progress progress = rt_progress_begin();
-	guint count = player->view->traces->len;
-
-	for (guint i = 0; i < count && !player->stopped; i++) {
+	for (guint i = 0; i < player->traces->len && !player->stopped; i++) {
 		struct source source = { 0 };
 
 		open_source(player, &source, i);
-		for (size_t events = 0; !player->stopped && advance(player, &source); events++) {
-			if (source.cursor && events % EVENTS_BETWEEN_LOOKS == 0)
-				rt_progress_show(&progress, "reading events",
-						 (i + rt_cursor_progress(source.cursor)) / count);
+		while (!player->stopped && advance(player, &source))
 			deliver(player, &source);
-		}
 		close_source(player, &source);
 	}
-	rt_progress_end(&progress);
+	rt_progress_end(&player->progress);
 }
 
+/* Moves the rest of the trace to the spool, and closes its files. */
 static void park(struct player *player, struct source *source)
 {
 	bool written = player->spool.file || rt_spool_open(&player->spool);
@@ -212,7 +213,7 @@ static void merge(struct player *player, GSequence *waiting)
 
 static void play_merged(struct player *player)
 {
-	guint count = player->view->traces->len, open = 0;
+	guint count = player->traces->len, open = 0;
 	g_autofree struct source *sources = g_new0(struct source, count);
 	g_autoptr(GSequence) waiting = g_sequence_new(NULL);
 
@@ -233,15 +234,37 @@ static void play_merged(struct player *player)
 		}
 		g_sequence_insert_sorted(waiting, source, by_time, NULL);
 	}
+	rt_progress_end(&player->progress);
+	player->shows_progress = false;
 	merge(player, waiting);
 	for (guint i = 0; i < count; i++)
 		close_source(player, &sources[i]);
 	rt_spool_close(&player->spool);
 }
 
+static GPtrArray *traces_needed(const struct rt_view *view)
+{
+	g_autoptr(GHashTable) wanted = g_hash_table_new(NULL, NULL);
+	GPtrArray *traces = g_ptr_array_new();
+
+	RT_EACH_ACTOR(actor, view)
+		if (actor->selected)
+			g_hash_table_add(wanted, (char *)actor->engine->process.trace);
+	for (guint i = 0; i < view->traces->len; i++)
+		if (g_hash_table_contains(wanted, NULL) ||
+		    g_hash_table_contains(wanted, g_intern_string(view->traces->pdata[i])))
+			g_ptr_array_add(traces, view->traces->pdata[i]);
+	return traces;
+}
+
 bool rt_view_replay(struct rt_view *view, const struct rt_replay *replay)
 {
-	struct player player = { .view = view, .replay = replay };
+	g_autoptr(GPtrArray) traces = traces_needed(view);
+	struct player player = { .view = view,
+				 .replay = replay,
+				 .traces = traces,
+				 .progress = rt_progress_begin(),
+				 .shows_progress = !replay->writes_to_terminal };
 
 	RT_EACH_ACTOR(actor, view) {
 		actor->last_seq = actor->traffic_source = 0;

@@ -77,7 +77,8 @@ struct rt_replay {
 			 int64_t time);
 	void *data;
 	bool with_traffic;
-	bool merged; /* all hosts in corrected time, and not one trace after another */
+	bool merged;		 /* all hosts in corrected time, and not one trace after another */
+	bool writes_to_terminal; /* from the first trace on, so that a progress bar has no room */
 };
 
 /* Delivers the selected processes' events. It can be called again. */
