@@ -53,12 +53,20 @@ static void taken_and_never_answered(void **state)
 {
 	struct process *server = start_server(ROCE, 4), *client = ask(server, 1);
 
-	(void)state;
 	take(server, client);
 	pass(CM_TIMEOUT_MS);
 	hear(client, RDMA_CM_EVENT_UNREACHABLE, -ETIMEDOUT);
 	findings_are("error confirmed cm.unreachable");
+	assert_int_equal(finding(0)->finding.id, RT_CAUSE_CM_UNREACHABLE);
 	says(0, "the peer took the request, and did not answer it");
+	clear_cluster(state);
+
+	server = start_server(ROCE, 4);
+	client = ask(server, 1);
+	take(server, client);
+	FEED(server, rdma_accept_entry, connect, .id = ID, .verbs = CONTEXT);
+	hear(client, RDMA_CM_EVENT_ESTABLISHED, 0);
+	findings_are("");
 }
 
 static void the_backlog_was_full(void **state)
