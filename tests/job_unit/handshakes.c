@@ -64,7 +64,7 @@ static void taken_and_never_answered(void **state)
 	server = start_server(ROCE, 4);
 	client = ask(server, 1);
 	take(server, client);
-	FEED(server, rdma_accept_entry, connect, .id = ID, .verbs = CONTEXT);
+	FEED(server, rdma_accept_entry, connect, .id = ID, .verbs = CONTEXT, .has_param = 1);
 	hear(client, RDMA_CM_EVENT_ESTABLISHED, 0);
 	findings_are("");
 }
