@@ -110,6 +110,7 @@ test_record_outlives_its_keeper_and_daemons() {
     mark_processes
     start_obeying rdmatrace record -o $victim --
     order rro
+    wait_until has_on_disk $victim remote.out-of-bounds || fail "nothing reached the disk"
     signal_marked KILL $victim
     order r || fail "the program died with $victim"
     stop_obeying || fail "record failed without $victim"
@@ -129,9 +130,11 @@ test_record_outlasts_a_schedulers_warning() {
   mark_processes
   start_obeying rdmatrace record -o trace --
   order ro
+  wait_until has_on_disk trace remote.out-of-bounds || fail "nothing reached the disk"
   signal_marked TERM
   stop_obeying
   equal $? 143 status
+  wait_until no_marked_process
   nothing_left trace
   report trace
   has report.txt remote.out-of-bounds

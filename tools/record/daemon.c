@@ -246,13 +246,24 @@ void rt_daemon_kill_private(struct rt_recording *recording)
 	recording->daemon = 0;
 }
 
-static bool has_no_session(void)
+/* After a kill, the files can name a pid that has become another program's. */
+static bool is_session_daemon(pid_t pid)
 {
-	struct lttng_session *sessions = NULL;
-	int count = lttng_list_sessions(&sessions);
+	g_autofree char *path = g_strdup_printf("/proc/%d/comm", pid);
+	g_autofree char *name = NULL;
 
-	free(sessions);
-	return !count;
+	return g_file_get_contents(path, &name, NULL, NULL) && !strcmp(name, "lttng-sessiond\n");
+}
+
+/* It leads a process group, which holds its consumer and helpers. */
+static void stop_system(pid_t pid, bool died_under_us)
+{
+	/* An orphaned consumer would go on to delete the next daemon's sockets. */
+	if (died_under_us && has_ended(pid))
+		kill(-pid, SIGKILL);
+	else if (is_session_daemon(pid) && !kill(pid, SIGTERM) && !wait_until(has_ended, pid) &&
+		 !kill(-pid, SIGKILL))
+		wait_until(has_ended, pid);
 }
 
 void rt_daemon_leave_system(struct rt_recording *recording)
@@ -261,10 +272,9 @@ void rt_daemon_leave_system(struct rt_recording *recording)
 
 	lock_system(recording);
 	ours = (pid_t)last_number_in(SYSTEM_LOCK);
-	if (ours > 0 && ours == (pid_t)last_number_in(SYSTEM_PID_FILE) && has_no_session()) {
-		/* It leads a process group, which holds its consumer and helpers. */
-		if (!kill(ours, SIGTERM) && !wait_until(has_ended, ours) && !kill(-ours, SIGKILL))
-			wait_until(has_ended, ours);
+	if (ours > 1 && ours == (pid_t)last_number_in(SYSTEM_PID_FILE) &&
+	    !rt_daemon_serves_others()) {
+		stop_system(ours, recording->logbook.daemon_died);
 		if (ftruncate(recording->system_lock, 0))
 			unlink(SYSTEM_LOCK);
 	}

@@ -96,6 +96,8 @@ void rt_session_stop_traffic(const char *session);
 /* Stops it, and waits a few seconds at most for the disk. Returns false if the daemon is gone. */
 bool rt_session_stop(const char *session);
 void rt_session_destroy(const char *session);
+/* False if it has no session, or no longer answers. */
+bool rt_daemon_serves_others(void);
 
 /* salvage.c. Adds what only the buffers hold to the trace. Returns false with errno. */
 bool rt_salvage(const char *folder, struct rt_logbook *logbook);

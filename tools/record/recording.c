@@ -63,12 +63,13 @@ static void release_lttng(struct rt_recording *recording)
 {
 	const struct rt_logbook *logbook = &recording->logbook;
 
+	/* First, because after a destroy the daemon answers nobody until the buffers are gone. */
+	rt_scratch_remove(logbook->home.text, logbook->session.text);
+	rt_scratch_remove(logbook->buffers.text, logbook->session.text);
 	if (logbook->system_daemon) {
 		rt_session_destroy(logbook->session.text);
 		rt_daemon_leave_system(recording);
 	}
-	rt_scratch_remove(logbook->home.text, logbook->session.text);
-	rt_scratch_remove(logbook->buffers.text, logbook->session.text);
 }
 
 static void abandon(struct rt_recording *recording)

@@ -10,7 +10,6 @@
 #include "tools/record/record.h"
 
 #define PREFIX "rdmatrace-"
-#define MOST_WALKS 8
 
 uint64_t rt_room_in(const char *folder)
 {
@@ -66,9 +65,6 @@ static int remove_entry(const char *path, const struct stat *status, int type, s
 
 void rt_scratch_remove(const char *folder, const char *session)
 {
-	if (!rt_scratch_is_ours(folder, session))
-		return;
-	/* The system's daemon deletes its files at the same time, which can cut a walk short. */
-	for (int walks = 0; walks < MOST_WALKS && is_own_folder(folder); walks++)
+	if (rt_scratch_is_ours(folder, session))
 		nftw(folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
 }

@@ -18,6 +18,8 @@
 #define READ_MICROSECONDS 10000
 #define POLL_MICROSECONDS 4000
 #define PATIENCE_SECONDS 5
+#define START_SECONDS 60
+#define NO_ANSWER 1
 
 struct channel {
 	const char *name, *events;
@@ -149,83 +151,118 @@ static int create(const char *name, const char *folder)
 	return result == LTTNG_OK ? 0 : -(int)result;
 }
 
-bool rt_session_start(struct rt_recording *recording, const struct rt_run *run,
-		      struct rt_welcome *welcome)
-{
-	const char *session = recording->logbook.session.text;
-	const char *scratch = recording->logbook.buffers.text;
-	g_autofree char *buffers = g_build_filename(scratch, RT_BUFFERS_FOLDER, NULL);
-	uint64_t least = 2 * recording->cpus * (FEWEST_SUBBUFFERS + 2) * smallest_subbuffer();
-	int result;
-
-	/* LTTng would report success, and record nothing. */
-	if (rt_room_in(scratch) < least)
-		return RT_PROBLEM(welcome, "%s has too little room for LTTng's buffers", scratch);
-	result = create(session, recording->folder)
-			 ?: lttng_set_session_shm_path(session, buffers)
-				 ?: configure(recording, run);
-	return result >= 0 ||
-	       RT_PROBLEM(welcome, "LTTng refused the session: %s", lttng_strerror(result));
-}
-
-/* liblttng-ctl has no time-outs, so a call that must end runs in a process that can be ended. */
-static bool with_time_limit(bool (*work)(const char *session), const char *session)
+/*
+ * liblttng-ctl has no time-outs, so its calls run in a process that can be ended. Returns what the
+ * work did, which is 0 or a negative code of LTTng's, or NO_ANSWER.
+ */
+static int within(unsigned int seconds, int (*work)(const void *data), const void *data)
 {
 	pid_t helper = fork();
 	int status = 0;
 	sigset_t only;
 
 	if (helper < 0)
-		return work(session);
+		return work(data);
 	if (!helper) {
+		int result;
+
 		sigemptyset(&only);
 		sigaddset(&only, SIGALRM);
 		sigprocmask(SIG_UNBLOCK, &only, NULL);
 		(void)signal(SIGALRM, SIG_DFL);
-		alarm(PATIENCE_SECONDS);
-		_exit(!work(session));
+		alarm(seconds);
+		result = work(data);
+		_exit(CLAMP(-result, 0, UINT8_MAX));
 	}
 	waitpid(helper, &status, 0);
-	return !WIFEXITED(status) || !WEXITSTATUS(status);
+	return WIFEXITED(status) ? -WEXITSTATUS(status) : NO_ANSWER;
 }
 
-static bool disable_traffic(const char *session)
+struct order {
+	const struct rt_recording *recording;
+	const struct rt_run *run;
+};
+
+static int start(const void *data)
+{
+	const struct order *order = data;
+	const struct rt_logbook *logbook = &order->recording->logbook;
+	g_autofree char *buffers = g_build_filename(logbook->buffers.text, RT_BUFFERS_FOLDER, NULL);
+
+	return create(logbook->session.text, order->recording->folder)
+		       ?: lttng_set_session_shm_path(logbook->session.text, buffers)
+			       ?: configure(order->recording, order->run);
+}
+
+bool rt_session_start(struct rt_recording *recording, const struct rt_run *run,
+		      struct rt_welcome *welcome)
+{
+	const char *scratch = recording->logbook.buffers.text;
+	uint64_t least = 2 * recording->cpus * (FEWEST_SUBBUFFERS + 2) * smallest_subbuffer();
+	int result;
+
+	/* LTTng would report success, and record nothing. */
+	if (rt_room_in(scratch) < least)
+		return RT_PROBLEM(welcome, "%s has too little room for LTTng's buffers", scratch);
+	result = within(START_SECONDS, start, &(struct order){ recording, run });
+	if (result == NO_ANSWER)
+		return RT_PROBLEM(welcome, "lttng-sessiond gave no answer in %d s", START_SECONDS);
+	return result >= 0 ||
+	       RT_PROBLEM(welcome, "LTTng refused the session: %s", lttng_strerror(result));
+}
+
+static int disable_traffic(const void *session)
 {
 	struct lttng_handle *handle = handle_for(session);
-	bool done = handle && !lttng_disable_channel(handle, RT_TRAFFIC_CHANNEL);
+	int result = handle ? lttng_disable_channel(handle, RT_TRAFFIC_CHANNEL) : -LTTNG_ERR_NOMEM;
 
 	lttng_destroy_handle(handle);
-	return done;
+	return result;
 }
 
 void rt_session_stop_traffic(const char *session)
 {
-	with_time_limit(disable_traffic, session);
+	within(PATIENCE_SECONDS, disable_traffic, session);
 }
 
-static bool stop_and_drain(const char *session)
+static int stop_and_drain(const void *session)
 {
 	int result = lttng_stop_tracing_no_wait(session);
 
 	if (result < 0 && result != -LTTNG_ERR_TRACE_ALREADY_STOPPED)
-		return false;
+		return result;
 	while ((result = lttng_data_pending(session)) == 1)
 		g_usleep(POLL_MICROSECONDS);
-	return !result;
+	return result;
 }
 
 bool rt_session_stop(const char *session)
 {
-	return with_time_limit(stop_and_drain, session);
+	return within(PATIENCE_SECONDS, stop_and_drain, session) >= 0;
 }
 
-/* The session vanishes at once. Its completion is half a second later, and writes nothing. */
-static bool destroy(const char *session)
+/* The session vanishes at once. Its completion is half a second later, and adds no event. */
+static int destroy(const void *session)
 {
-	return lttng_destroy_session_ext(session, NULL) == LTTNG_OK;
+	return lttng_destroy_session_ext(session, NULL) == LTTNG_OK ? 0 : -LTTNG_ERR_UNK;
 }
 
 void rt_session_destroy(const char *session)
 {
-	with_time_limit(destroy, session);
+	within(PATIENCE_SECONDS, destroy, session);
+}
+
+static int look_for_sessions(const void *unused)
+{
+	struct lttng_session *sessions = NULL;
+	int count = lttng_list_sessions(&sessions);
+
+	(void)unused;
+	free(sessions);
+	return count > 0 ? -LTTNG_ERR_EXIST_SESS : 0;
+}
+
+bool rt_daemon_serves_others(void)
+{
+	return within(START_SECONDS, look_for_sessions, NULL) == -LTTNG_ERR_EXIST_SESS;
 }
