@@ -87,6 +87,8 @@ static pid_t spawn(const char *program, const char *log, const char *shim, bool 
 		sigprocmask(SIG_SETMASK, &none, NULL);
 	if (shim)
 		setenv("LD_PRELOAD", shim, 1);
+	/* By default it drops a process that a busy host keeps from answering for 5 seconds. */
+	setenv("LTTNG_APP_SOCKET_TIMEOUT", "30", 0);
 	execl(program, program, "--no-kernel", (char *)NULL);
 	perror(program);
 	_exit(1);
