@@ -31,8 +31,8 @@ findings_are() { equal "$(findings)" "$1" findings; }
 no_gaps() { equal "$(jq -c .gaps report.json)" '[]' gaps; }
 
 # Adds up a field over the last snapshot of each queue.
-snapshot_total() { # TRACE EVENT FIELD
-  babeltrace2 "$1" | awk -v event="rdmatrace:$2:" -v field="$3" '
+snapshot_total() { # TRACE EVENT FIELD; TRACE can be a file of babeltrace2's output
+  if [[ -f $1 ]]; then cat "$1"; else babeltrace2 "$1"; fi | awk -v event="rdmatrace:$2:" -v field="$3" '
     function value(name) { match($0, "[{,] " name " = [^,}]*"); split(substr($0, RSTART, RLENGTH), part, " "); return part[4] }
     index($0, event) { last[value("process") value("(qp|cq|srq)")] = value(field) }
     END { for (queue in last) total += last[queue]; printf "%d\n", total }'

@@ -8,10 +8,12 @@ recorded() { rdmatrace record -o "${TRACE:-trace}" -- timeout -k 5 "$LIMIT" "$@"
 as_user() { setpriv --reuid=1234 --regid=1234 --clear-groups "$@"; }
 
 wait_until() { # COMMAND...
-  local deadline=$((SECONDS + LIMIT))
+  local deadline=$((SECONDS + LIMIT)) tenths=0
   until "$@"; do
     ((SECONDS < deadline)) || { echo "timed out waiting for: $*"; return 1; }
-    sleep 0.1
+    # In a guest, each try takes CPU time from what it waits for.
+    ((tenths == 4)) || tenths=$((tenths + 1))
+    sleep 0.$tenths
   done
 }
 
@@ -63,4 +65,5 @@ meet() { barrier "${PWD##*/}.$1"; }
 fix_addresses() { echo 0 >/proc/sys/kernel/randomize_va_space; }
 
 # Sharing one daemon saves each `record` from starting its own.
-start_system_daemon() { lttng-sessiond --daemonize --no-kernel --quiet; }
+# By default it drops a process that takes 5 s to answer, whose trace then begins late.
+start_system_daemon() { LTTNG_APP_SOCKET_TIMEOUT=120 lttng-sessiond --daemonize --no-kernel --quiet; }
