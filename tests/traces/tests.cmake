@@ -1,0 +1,6 @@
+file(GLOB kept_traces CONFIGURE_DEPENDS traces/format-*.tar.xz)
+foreach(archive IN LISTS kept_traces)
+  get_filename_component(format ${archive} NAME_WE)
+  add_test(NAME traces.${format} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/traces/check ${archive})
+  set_tests_properties(traces.${format} PROPERTIES LABELS host ENVIRONMENT BUILD=${PROJECT_BINARY_DIR})
+endforeach()
