@@ -4,6 +4,7 @@
 #include <sched.h>
 #include <sys/mount.h>
 #include <sys/resource.h>
+#include <sys/wait.h>
 
 #include "alone.h"
 
@@ -91,19 +92,25 @@ static void open_spare_device(struct end *end)
 	shell("ip link add spare type dummy && ip address add 203.0.113.1/24 dev spare && ip link "
 	      "set spare %s && rdma link add spare0 type rxe netdev spare",
 	      end->fixed ? "up" : "down");
+	/* A device cannot be deleted while it is open, so a child uses it. */
+	if (fork()) {
+		int status;
+
+		MUST(wait(&status) > 0 && WIFEXITED(status));
+		shell("rdma link delete spare0 && ip link delete spare");
+		exit(WEXITSTATUS(status));
+	}
 	for (struct ibv_device **device = ibv_get_device_list(NULL); *device; device++)
 		if (!strcmp((*device)->name, "spare0"))
 			end->context = ibv_open_device(*device);
 	MUST(end->context);
 }
 
-static void remove_spare_device(struct end *end)
+static void expect_spare_port_down(struct end *end)
 {
 	expect("both", "spare0 port 1 is not active: it is IBV_PORT_DOWN");
 	expect("both", "active ports on this host: rxe0 port 1");
-	finish(end);
-	shell("rdma link delete spare0 && ip link delete spare");
-	exit(!end->fixed);
+	give_up_unless_fixed(end);
 }
 
 SCENARIO(port_down, RXE, ALONE, EXCLUSIVE)
@@ -114,7 +121,7 @@ SCENARIO(port_down, RXE, ALONE, EXCLUSIVE)
 	MUST(!move_to(end, IBV_QPS_INIT, init_mask));
 	MUST(!move_to(end, IBV_QPS_RTR, rtr_mask) == end->fixed);
 	EXPECT_ERROR("host.port-down");
-	remove_spare_device(end);
+	expect_spare_port_down(end);
 }
 
 SCENARIO(port_down_checked_by_program, RXE, ALONE, EXCLUSIVE)
@@ -125,7 +132,7 @@ SCENARIO(port_down_checked_by_program, RXE, ALONE, EXCLUSIVE)
 	MUST(!ibv_query_port(end->context, 1, &port) &&
 	     (port.state == IBV_PORT_ACTIVE) == end->fixed);
 	expect_cause("error likely", "host.port-down");
-	remove_spare_device(end);
+	expect_spare_port_down(end);
 }
 
 SCENARIO(fd_limit, RXE, ALONE)
