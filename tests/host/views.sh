@@ -34,6 +34,7 @@ test_views_admit_what_is_not_known() {
   json_is stats.json '[.totals.exact, .qps[0].exact, .qps[0].send_requests > 0, .leaks[0].alive_at]' '[false,false,true,"end of trace"]'
   rdmatrace stats killed >stats.txt
   has stats.txt "Counts with >= are lower bounds"
+  matches <(rdmatrace show --failed killed) ' command_exit: signaled \(Killed\)$'
   # Without a last snapshot, the traffic's own events still give the counts.
   record_case traced full killed
   stats_json traced

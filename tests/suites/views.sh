@@ -145,5 +145,5 @@ check_no_listener() {
   json_is show.json 'map(select(.args.event == "RDMA_CM_EVENT_REJECTED") | [.args.dst_port, .args.status])' '[[7999,8]]'
   page 1 trace-a
   json_is page.json '[.ends[1], .steps[-1].title, .steps[-1].marked, .links["a to 198.51.100.2"]]' \
-    '["no other end in the traces","RDMA_CM_EVENT_REJECTED",true,"failed ✕ 1"]'
+    '["198.51.100.2 port 7999, never connected","RDMA_CM_EVENT_REJECTED",true,"failed ✕ 1"]'
 }

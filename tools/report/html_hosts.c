@@ -109,17 +109,6 @@ void rt_html_hosts(struct rt_page *page)
 	fputs("</section>\n", page->out);
 }
 
-static struct rt_text end_text(const struct rt_process *process)
-{
-	struct rt_text end = rt_format("%s", rt_end_of_process(process));
-
-	if (process->signal)
-		rt_extend(&end, " (%s)", strsignal(process->signal));
-	else if (process->exited)
-		rt_extend(&end, " with %d", process->exit_status);
-	return end;
-}
-
 void rt_html_processes(struct rt_page *page)
 {
 	g_autoptr(GPtrArray) processes = processes_by_interest(page);
@@ -140,7 +129,7 @@ void rt_html_processes(struct rt_page *page)
 			process->start.host.text, process->pid, process->start.command ?: "",
 			rt_named(rt_level_names, process->start.level).text,
 			rt_seconds(process->last_time - process->first_time).text,
-			end_text(process).text);
+			rt_end_text(process).text);
 	}
 	rt_html(page, "</table></div>");
 	if (processes->len > MOST_PROCESSES)

@@ -235,6 +235,17 @@ static bool repeats(const struct side *side, const struct step *step, const stru
 	return false;
 }
 
+/* A call that fails at once needs only one step. */
+static void drop_own_entry(struct side *side, const struct rt_event *event)
+{
+	const struct step *last =
+		side->steps->len ? side->steps->pdata[side->steps->len - 1] : NULL;
+
+	if (last && event->error && last->seq > event->begin_seq && !last->left_out &&
+	    g_str_equal(last->title, rt_event_name(event->type)))
+		g_ptr_array_remove_index(side->steps, side->steps->len - 1);
+}
+
 static void add_step(struct side *side, struct step *step)
 {
 	bool alone = !side->end.qp && !side->end.id;
@@ -285,6 +296,7 @@ static void offer(struct sequence *sequence, int index, struct rt_actor *actor,
 		step->arrow = rt_operation(event->request.opcode);
 		step->leaves = true;
 	}
+	drop_own_entry(side, event);
 	if (repeats(side, step, event))
 		free_step(step);
 	else
@@ -353,21 +365,43 @@ static struct rt_text end_title(struct rt_end end)
 	return title;
 }
 
-/* Some findings are drawn from a state, such as a stall, and have no event of their own. */
-static void ensure_failure_step(struct side *side)
+static struct rt_text far_title(const struct sequence *sequence)
+{
+	struct rt_end ours = sequence->sides[0].end, theirs = sequence->sides[1].end;
+
+	if (theirs.engine)
+		return end_title(theirs);
+	if (theirs.qp)
+		return rt_format("the same QP");
+	if (ours.id && ours.id->dst.port && !rt_happened(&ours.id->established))
+		return rt_format("%s, never connected", rt_endpoint(&ours.id->dst).text);
+	return rt_format(ours.qp || ours.id ? "no other end in the traces" : "no connection");
+}
+
+static void add_last_step(struct side *side, struct step step, const char *title,
+			  const char *details)
+{
+	step.title = g_strdup(title);
+	step.details = g_strdup(details);
+	g_ptr_array_add(side->steps, g_memdup2(&step, sizeof(step)));
+}
+
+/* A stall, or a peer's death, has no event of its own. */
+static void add_unrecorded_steps(const struct rt_page *page, struct side *ours, struct side *theirs)
 {
 	const struct step *last =
-		side->steps->len ? side->steps->pdata[side->steps->len - 1] : NULL;
-	struct step *step;
+		ours->steps->len ? ours->steps->pdata[ours->steps->len - 1] : NULL;
+	const struct rt_engine *peer = theirs->end.engine;
+	int64_t end = peer ? rt_view_time(&page->view, peer, peer->process.last_time) : 0;
 
-	if (last && last->failed)
-		return;
-	step = g_new(struct step, 1);
-	*step = (struct step){ .time = side->until,
-			       .title = g_strdup(side->failure->finding.summary ?: ""),
-			       .details = g_strdup(""),
-			       .failed = true };
-	g_ptr_array_add(side->steps, step);
+	if (!last || !last->failed)
+		add_last_step(ours, (struct step){ .time = ours->until, .failed = true },
+			      ours->failure->finding.summary ?: "", "");
+	if (peer && !peer->process.exited && !peer->process.still_recording && end <= theirs->until)
+		add_last_step(
+			theirs,
+			(struct step){ .side = 1, .time = end, .failed = peer->process.signal },
+			"its trace ends", rt_end_text(&peer->process).text);
 }
 
 /* The peer's sign of the trouble cannot precede the request, though that is listed late. */
@@ -383,21 +417,20 @@ static bool goes_first(const struct side *ours, guint at, const struct step *the
 
 void rt_html_sequence(struct rt_page *page, guint finding)
 {
+	struct sequence *sequence;
 	struct side *ours, *theirs;
 
 	if (finding >= page->sequences->len)
 		return;
-	ours = &((struct sequence *)page->sequences->pdata[finding])->sides[0];
-	theirs = ours + 1;
-	ensure_failure_step(ours);
+	sequence = page->sequences->pdata[finding];
+	ours = &sequence->sides[0];
+	theirs = &sequence->sides[1];
+	add_unrecorded_steps(page, ours, theirs);
 	rt_html(page,
 		"<h3>Up to the failure</h3><div class='wide'><table class='sequence'><thead><tr>"
 		"<th class='time'>seconds</th><th>%s</th><th "
 		"class='lines'></th><th>%s</th></tr></thead><tbody>",
-		end_title(ours->end).text,
-		theirs->end.engine	       ? end_title(theirs->end).text
-		: ours->end.qp || ours->end.id ? "no other end in the traces"
-					       : "no connection");
+		end_title(ours->end).text, far_title(sequence).text);
 	for (guint a = 0, b = 0; a < ours->steps->len || b < theirs->steps->len;) {
 		bool first = b == theirs->steps->len ||
 			     (a < ours->steps->len && goes_first(ours, a, theirs->steps->pdata[b]));

@@ -17,6 +17,8 @@ struct rt_text rt_describe_job(const struct rt_job *job);
 struct rt_text rt_headline(const struct rt_job *job, bool with_info);
 /* "exited", "signaled", "vanished", "running" or "unknown" */
 const char *rt_end_of_process(const struct rt_process *process);
+/* "signaled (Killed)" or "exited with 1" */
+struct rt_text rt_end_text(const struct rt_process *process);
 void rt_print_finding(const struct rt_finding *finding);
 json_object *rt_json_finding(const struct rt_failure *failure);
 /* Prints the object, and frees it. */

@@ -2,6 +2,7 @@
 #include <glib.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "diagnosis/render.h"
@@ -38,6 +39,17 @@ struct rt_text rt_describe_job(const struct rt_job *job)
 	return rt_format("%s on %s, %s", rt_counted(job->engines.count, "process").text,
 			 rt_counted(g_hash_table_size(hosts), "host").text,
 			 rt_seconds(longest).text);
+}
+
+struct rt_text rt_end_text(const struct rt_process *process)
+{
+	struct rt_text end = rt_format("%s", rt_end_of_process(process));
+
+	if (process->signal)
+		rt_extend(&end, " (%s)", strsignal(process->signal));
+	else if (process->exited)
+		rt_extend(&end, " with %d", process->exit_status);
+	return end;
 }
 
 struct rt_text rt_headline(const struct rt_job *job, bool with_info)

@@ -110,6 +110,20 @@ static void print_unfinished(struct rt_show *show, struct rt_actor *actor, int64
 	}
 }
 
+/* A process cannot record its own death. `record` did, outside the process's events. */
+static void print_death(struct rt_show *show, struct rt_actor *actor, int64_t time)
+{
+	const struct rt_process *process = &actor->engine->process;
+	struct rt_event death = { .type = RT_EV_command_exit,
+				  .command_exit = { .launch = process->start.launch,
+						    .child = process->pid,
+						    .signal = process->signal,
+						    .oom_killed = process->oom_killed } };
+
+	if (process->signal && passes_filters(show, actor, &death, time))
+		printer_of(show)->event(show, actor, &death, time, false);
+}
+
 static bool on_event(void *data, struct rt_actor *actor, const struct rt_event *event, int64_t time)
 {
 	struct rt_show *show = data;
@@ -124,8 +138,10 @@ static bool on_event(void *data, struct rt_actor *actor, const struct rt_event *
 		printer_of(show)->event(show, actor, event, time, false);
 	else if (printer_of(show)->hidden)
 		printer_of(show)->hidden(show, actor, event);
-	if (event->seq == actor->engine->process.last_seq)
+	if (event->seq == actor->engine->process.last_seq) {
 		print_unfinished(show, actor, time);
+		print_death(show, actor, time);
+	}
 	return !ferror(stdout);
 }
 

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "diagnosis/render.h"
+#include "tools/report/report.h"
 #include "tools/show/show.h"
 
 #define LINES_HELD 4096 /* per thread */
@@ -159,6 +160,8 @@ static void append_fact(const struct rt_show *show, GString *text, struct rt_act
 	      rt_format("%s: ", rt_event_name(event->type)).text);
 	if (event->type == RT_EV_process_start && !show->all)
 		g_string_append(text, rt_safe(event->process_start.command).text);
+	else if (event->type == RT_EV_command_exit)
+		g_string_append(text, rt_end_text(&actor->engine->process).text);
 	else
 		rt_append_arguments(text, actor, event, NULL);
 }

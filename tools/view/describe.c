@@ -286,5 +286,6 @@ uint32_t rt_thread_of(const struct rt_event *event)
 bool rt_shows_failure(const struct rt_event *event)
 {
 	return event->error || rt_is_failure(event) ||
+	       (event->type == RT_EV_command_exit && event->command_exit.signal) ||
 	       (event->type == RT_EV_wc && event->wc.status != IBV_WC_SUCCESS);
 }
