@@ -50,24 +50,30 @@ record_traffic() { # NAME BATCHES; each is 1,024 events
 }
 
 measure_growth() {
-  local view
+  local view size
   [[ -e large.out ]] || time_report large "$HOSTS" 100 overrun
   time_report tenth $(((HOSTS + 9) / 10)) 100 overrun
   time_report few_events 32 100 overrun
   time_report many_events 32 1000 overrun
-  heading "Growth: seconds" "10 times" once
-  row "report, hosts" "$(best times.wall large)" "$(best times.wall tenth)" 12
-  row "report, set-up events" "$(best times.wall many_events)" "$(best times.wall few_events)" 12
-  record_traffic light 100
-  record_traffic heavy 1000
-  for view in report show stats export; do
-    best_of_runs "$view-light" rdmatrace $view light
-    best_of_runs "$view-heavy" rdmatrace $view heavy
-    row "$view, full-level traffic" "$(best times.wall $view-heavy)" "$(best times.wall $view-light)" \
-      "$([[ $view == report ]] && echo 1.2 || echo 12)"
+  record_traffic light 50
+  record_traffic heavy 500
+  for size in light heavy; do
+    # shellcheck disable=SC2016 # for the inner shell
+    best_of_runs report-$size bash -c 'for _ in {1..10}; do rdmatrace report "$0"; done' $size
+    for view in show stats export; do
+      timed $view-$size rdmatrace $view $size
+      rm $view-$size.out
+    done
+  done
+  heading "Growth: CPU seconds" "10 times" once
+  row "report, hosts" "$(best times.cpu large)" "$(best times.cpu tenth)" 12
+  row "report, set-up events" "$(best times.cpu many_events)" "$(best times.cpu few_events)" 12
+  row "10 reports, full-level traffic" "$(best times.cpu report-heavy)" "$(best times.cpu report-light)" 1.1
+  for view in show stats export; do
+    row "$view, full-level traffic" "$(best times.cpu $view-heavy)" "$(best times.cpu $view-light)" 12
   done
   heading "Growth: MiB" "10 times" once
   for view in show stats export; do
-    row "$view, full-level traffic" "$(best times.mib $view-heavy)" "$(best times.mib $view-light)" 1.2
+    row "$view, full-level traffic" "$(best times.mib $view-heavy)" "$(best times.mib $view-light)"
   done
 }
