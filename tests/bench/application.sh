@@ -49,7 +49,9 @@ measure_data_path() {
 at_full_level() { # TOOL COMMAND...
   local -A preload=([none]='' [bare]=$BUILD/tests/bin/libbare_tracepoint.so [tracer]=$TRACER)
   rm -rf "full-$1"
-  rdmatrace record -o "full-$1" --level full -- env LD_PRELOAD="${preload[$1]}" "${@:2}" 2>full.log ||
+  # The session daemon gives up on a process that answers slowly, as one under Valgrind can.
+  LTTNG_APP_SOCKET_TIMEOUT=120 rdmatrace record -o "full-$1" --level full -- \
+    env LD_PRELOAD="${preload[$1]}" "${@:2}" 2>full.log ||
     broken "the full level failed with $1"
 }
 
@@ -58,6 +60,9 @@ measure_full_level() {
   for tool in none bare tracer; do
     for workload in send receive batch; do
       count_instructions instructions.$tool $workload at_full_level $tool
+      # The warm-up and the counted batch each begin with wr_id 0, and its completion.
+      [[ $tool == none ]] || (($(babeltrace2 full-$tool | grep -cE 'rdmatrace_data.*wr_id = (0x0|0|\[ \[0\] = 0x0),') >= 4)) ||
+        broken "$tool recorded too little of $workload, which makes it look cheap"
     done
   done
   for ((run = 0; run < RUNS; run++)); do
