@@ -101,6 +101,18 @@ CASE(mlx5_qp)
 	MUST(ibv_poll_cq(rig->cq, 2, wc) == 2 && wc[1].status == IBV_WC_REM_ACCESS_ERR);
 }
 
+CASE(extended_queues)
+{
+	struct ibv_cq_ex *cq;
+
+	rig_open(rig, 16);
+	cq = (struct ibv_cq_ex *)rig->cq;
+	MUST(!build_write(rig, ibv_qp_to_qp_ex(rig->qp), 96, false));
+	MUST(!ibv_start_poll(cq, &(struct ibv_poll_cq_attr){ 0 }));
+	MUST(cq->status == IBV_WC_REM_ACCESS_ERR);
+	ibv_end_poll(cq);
+}
+
 CASE(bypass)
 {
 	struct mlx5dv_obj objects = { 0 };

@@ -39,7 +39,7 @@ test_loader_on_aarch64() {
   {
     cmake -S "$TESTS/.." -B arm -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 \
       -DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc -DVERBS_INCLUDE="$PWD/include" -DRDMACM_INCLUDE="$PWD/include" \
-      -DRDMATRACE_PRELOAD_ONLY=ON -DRDMATRACE_TESTS=ON -DRDMATRACE_WERROR=ON && cmake --build arm -j2
+      -DCMAKE_C_FLAGS_RELWITHDEBINFO=-O2 -DRDMATRACE_PRELOAD_ONLY=ON -DRDMATRACE_TESTS=ON -DRDMATRACE_WERROR=ON && cmake --build arm -j2
   } >build.log 2>&1 || fail "the aarch64 build failed"
   check_loader emulated "$PWD/arm/lib/librdmatrace.so" "$PWD/arm/tests/bin"
 }

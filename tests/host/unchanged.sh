@@ -47,6 +47,11 @@ test_mlx5_qp() {
   equal "$(snapshot_total trace qp_snapshot send_posted)" 2 "requests"
 }
 
+test_extended_queues() {
+  unchanged extended_queues
+  found_overrun
+}
+
 test_regions() {
   unchanged regions
   found_overrun
