@@ -1,6 +1,6 @@
 /*
- * Writes past a region, on a QP that is connected to itself, having found libibverbs as middleware
- * does. It does not link that library. Built with PLUGIN, it is a plug-in that does.
+ * Writes past a region of its own, having found libibverbs as middleware does. It does not link
+ * that library. Built with PLUGIN, it is a plug-in that does.
  */
 #include <dlfcn.h>
 #include <infiniband/verbs.h>
@@ -41,7 +41,7 @@ int overrun(void (*midway)(void))
 					.wr.rdma = { (uintptr_t)buffer + 96, mr->rkey } };
 	struct ibv_wc wc;
 
-	connect_to_itself(qp);
+	connect_pair(qp, VERB(ibv_create_qp)(pd, &init));
 	MUST(!ibv_post_send(qp, &wr, &bad));
 	while (!ibv_poll_cq(cq, 1, &wc))
 		;

@@ -1,4 +1,5 @@
-/* A QP that is connected to itself, on the lab's first host or on the stand-in. */
+/* Two QPs of one process that are connected to each other, on the lab's first host or on the
+ * stand-in. */
 #ifndef LOOP_H
 #define LOOP_H
 
@@ -15,14 +16,14 @@
 #define VERB(name) (name)
 #endif
 
-static inline void connect_to_itself(struct ibv_qp *qp)
+static inline void connect_to(struct ibv_qp *qp, const struct ibv_qp *peer)
 {
 	struct ibv_qp_attr attr = {
 		.qp_state = IBV_QPS_INIT,
 		.port_num = 1,
 		.qp_access_flags = ACCESS,
 		.path_mtu = IBV_MTU_1024,
-		.dest_qp_num = qp->qp_num,
+		.dest_qp_num = peer->qp_num,
 		.timeout = 18,
 		.retry_cnt = 7,
 		.ah_attr = { .is_global = 1,
@@ -43,6 +44,13 @@ static inline void connect_to_itself(struct ibv_qp *qp)
 	MUST(!VERB(ibv_modify_qp)(qp, &attr,
 				  IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
 					  IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC));
+}
+
+static inline void connect_pair(struct ibv_qp *one, struct ibv_qp *other)
+{
+	MUST(one && other);
+	connect_to(one, other);
+	connect_to(other, one);
 }
 
 #endif
