@@ -1,0 +1,101 @@
+/* Two QPs that were told different things. */
+#include "two_hosts.h"
+
+/* Far enough to miss the QPs of other scenarios. */
+#define MISS 0x4000
+
+static void connect_by(struct end *end, const char *address, uint32_t qp_num)
+{
+	connect_to(end, address, qp_num);
+	meet(end);
+}
+
+SCENARIO(wrong_qpn, RXE, CLOCKS)
+{
+	limit_retries(end, BRIEF_TIMEOUT);
+	uint32_t qp_num = swap_numbers(end);
+
+	if (end->client)
+		expect("report", "this side's dest_qp_num is 0x%x, but the peer's QP is 0x%x",
+		       qp_num + MISS, qp_num);
+	connect_by(end, end->peer, end->client && !end->fixed ? qp_num + MISS : qp_num);
+	write_unanswered(end, share(end, end->mr), "error confirmed pair.wrong-qpn");
+}
+
+SCENARIO(wrong_qpn_on_both_sides, RXE)
+{
+	limit_retries(end, BRIEF_TIMEOUT);
+	uint32_t qp_num = swap_numbers(end);
+
+	expect("report", "sends to QP 0x%x", qp_num + MISS);
+	connect_by(end, end->peer, end->fixed ? qp_num : qp_num + MISS);
+	write_unanswered(end, share(end, end->mr), "error confirmed pair.wrong-qpn");
+}
+
+SCENARIO(own_address_as_peer, RXE)
+{
+	limit_retries(end, BRIEF_TIMEOUT);
+	uint32_t qp_num = swap_numbers(end);
+
+	if (!end->client)
+		expect("report", "the peer sends to %s, but the other uses %s (GID index 1)",
+		       end->self, end->peer);
+	connect_by(end, end->client || end->fixed ? end->peer : end->self, qp_num);
+	write_unanswered(end, share(end, end->mr), "error confirmed pair.address-mismatch");
+}
+
+static void connect_with_psns(struct end *end, uint32_t sent, uint32_t expected)
+{
+	end->attr.sq_psn = end->client ? sent : 0;
+	end->attr.rq_psn = end->client ? 0 : end->fixed ? sent : expected;
+	connect_verbs(end);
+	expect("report", "sq_psn is %u (0x%x), but the peer's rq_psn is %u", sent, sent, expected);
+}
+
+SCENARIO(psn_ahead, RXE)
+{
+	limit_retries(end, BRIEF_TIMEOUT);
+	connect_with_psns(end, 5000, 100);
+	write_unanswered(end, share(end, end->mr), "error confirmed pair.psn-mismatch");
+}
+
+/* The peer takes the write for a repeat: it acknowledges it, and drops the data. */
+SCENARIO(psn_behind, RXE)
+{
+	connect_with_psns(end, 100, 101);
+	end->buffer[0] = end->client ? 'x' : '-';
+	struct remote target = share(end, end->mr);
+
+	if (end->client) {
+		MUST(perform(end, IBV_WR_RDMA_WRITE, 64, target) == IBV_WC_SUCCESS);
+		expect("finding", "warning confirmed pair.psn-mismatch");
+		expect("report", "their data be lost");
+	}
+	meet(end);
+	MUST((end->buffer[0] == 'x') == (end->client || end->fixed));
+}
+
+static enum ibv_wc_status write_across_mtus(struct end *end, uint32_t length)
+{
+	end->attr.path_mtu = end->client || end->fixed ? IBV_MTU_1024 : IBV_MTU_512;
+	connect_verbs(end);
+	struct remote target = share(end, end->mr);
+
+	expect("report", "path_mtu is 1024, but the peer's is 512");
+	return end->client ? perform(end, IBV_WR_RDMA_WRITE, length, target) : IBV_WC_SUCCESS;
+}
+
+SCENARIO(mtu_mismatch, RXE)
+{
+	MUST((write_across_mtus(end, BUFFER_SIZE) == IBV_WC_SUCCESS) ==
+	     (end->fixed || !end->client));
+	if (end->client)
+		expect("finding", "error confirmed pair.mtu-mismatch");
+}
+
+SCENARIO(mtu_mismatch_unnoticed, RXE)
+{
+	MUST(write_across_mtus(end, 64) == IBV_WC_SUCCESS);
+	if (end->client)
+		expect("finding", "warning confirmed pair.mtu-mismatch");
+}
