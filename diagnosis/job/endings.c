@@ -37,8 +37,9 @@ int64_t rt_ended_by(const struct rt_process *process)
 {
 	int64_t next_heartbeat = process->last_time + HEARTBEAT_NS;
 
+	/* `record` must first attach to LTTng, so on a busy host its word can be seconds late. */
 	if (process->reaped_at > process->last_time)
-		return process->reaped_at;
+		return process->reaped_at < next_heartbeat ? process->reaped_at : next_heartbeat;
 	return process->exited ? process->last_time : next_heartbeat;
 }
 
@@ -150,7 +151,8 @@ static struct rt_failure *new_death(struct rt_engine *engine)
 {
 	const struct rt_process *process = &engine->process;
 	struct rt_event event = { .type = RT_EV_process_exit,
-				  .time = process->reaped_at ?: process->last_time,
+				  .time = process->reaped_at ? rt_ended_by(process)
+							     : process->last_time,
 				  .site = process->last_call.site };
 	struct rt_failure *death = rt_failure_new(engine, &event, NULL);
 
@@ -207,9 +209,9 @@ bool rt_blame_ending(struct rt_failure *failure, const struct rt_peer *peer)
 	if (peer->engine == failure->engine || !rt_has_ended(theirs) ||
 	    !rt_peer_probably_before(peer, theirs->last_time, limit))
 		return false;
-	/* Its last event can be a second old, but `record` knows when it really went. */
-	if (theirs->signal && theirs->reaped_at &&
-	    rt_peer_after(peer, theirs->reaped_at - (closed ? HEARTBEAT_NS : REAPING_NS), seen))
+	/* Its last event can be a second old, so it may have been killed in answer to this. */
+	if (theirs->signal && theirs->reaped_at && !rt_crashed(theirs) &&
+	    rt_peer_after(peer, rt_ended_by(theirs) - (closed ? HEARTBEAT_NS : REAPING_NS), seen))
 		return false;
 	if (own && rt_root_of(own) == failure)
 		return false;

@@ -76,7 +76,9 @@ static enum fit fit_of_named(const struct search *search, const struct rt_side *
 
 	if (!rt_has_destination(qp))
 		return FIT_NAMED;
-	if (rt_is_paired(search->job, qp))
+	/* Where two hosts deal out the same number, a QP with its own address names itself. */
+	if (rt_is_paired(search->job, qp) &&
+	    (has_heard(qp) || rt_find_peer(search->job, theirs->engine, qp, NULL).qp != qp))
 		return rt_clocks_are_tied(&peer) ? FIT_TAKEN : FIT_NONE;
 	if (qp->answered_by)
 		return FIT_NONE;

@@ -269,6 +269,17 @@ static void ranks_that_leave_through_exit_at_their_own_pace(void **state)
 	findings_are("");
 }
 
+static void a_death_that_is_reported_late(void **state)
+{
+	(void)state;
+	start_ring(2, 1);
+	die(ranks[1].process, SIGKILL);
+	ranks[1].process->engine->process.reaped_at += 10 * RT_NS_PER_SECOND;
+	post(&ranks[0].to_next, IBV_WR_RDMA_WRITE, 64);
+	stall(&ranks[0].to_next, 3000);
+	findings_are("error confirmed peer.exited");
+}
+
 int run_endings(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -283,6 +294,7 @@ int run_endings(void)
 		TEST(a_dead_rank_without_a_trace_is_a_gap),
 		TEST(being_killed_while_stuck_is_not_the_cause),
 		TEST(a_running_peer_has_not_exited),
+		TEST(a_death_that_is_reported_late),
 		TEST(a_receiver_is_left_waiting),
 		TEST(an_error_that_lay_unpolled_may_be_older_than_the_death),
 		TEST(a_hang_leads_on_to_the_peers_hang),

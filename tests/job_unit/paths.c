@@ -66,6 +66,36 @@ static void infiniband_addresses(void **state)
 	try_both(one, two, own_numbers, "error confirmed pair.wrong-qpn", "the QP's own number");
 }
 
+static void own_address_and_equal_numbers(void **state)
+{
+	struct qp a = make_qp(start(one, -1), 0x11, IBV_QPT_RC, 0);
+	struct qp b = make_qp(start(two, -1), 0x11, IBV_QPT_RC, 0);
+
+	(void)state;
+	aim(&a, &b);
+	aim(&b, &b);
+	make_ready(&a);
+	make_ready(&b);
+	time_out(&a, 64);
+	findings_are("error confirmed pair.address-mismatch");
+}
+
+/* The peer takes the write for a repeat: it acknowledges it, and drops the data. */
+static void a_psn_that_is_behind(void **state)
+{
+	for (int fixed = 0; fixed < 2; fixed++) {
+		struct qp a, b;
+
+		make_two(&a, &b, one, two);
+		a.attr.sq_psn = fixed ? 0x1000200 : 0x100;
+		b.attr.rq_psn = 0x200;
+		join(&a, &b);
+		succeed(&a, IBV_WR_RDMA_WRITE, 64);
+		findings_are(fixed ? "" : "warning confirmed pair.psn-mismatch");
+		clear_cluster(state);
+	}
+}
+
 static void partitions(void **state)
 {
 	(void)state;
@@ -196,6 +226,8 @@ int run_paths(void)
 {
 	const struct CMUnitTest tests[] = {
 		TEST(infiniband_addresses),
+		TEST(own_address_and_equal_numbers),
+		TEST(a_psn_that_is_behind),
 		TEST(partitions),
 		TEST(roce_versions),
 		TEST(two_clients_of_an_untraced_server),

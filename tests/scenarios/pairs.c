@@ -59,22 +59,6 @@ SCENARIO(psn_ahead, RXE)
 	write_unanswered(end, share(end, end->mr), "error confirmed pair.psn-mismatch");
 }
 
-/* The peer takes the write for a repeat: it acknowledges it, and drops the data. */
-SCENARIO(psn_behind, RXE)
-{
-	connect_with_psns(end, 100, 101);
-	end->buffer[0] = end->client ? 'x' : '-';
-	struct remote target = share(end, end->mr);
-
-	if (end->client) {
-		MUST(perform(end, IBV_WR_RDMA_WRITE, 64, target) == IBV_WC_SUCCESS);
-		expect("finding", "warning confirmed pair.psn-mismatch");
-		expect("report", "their data be lost");
-	}
-	meet(end);
-	MUST((end->buffer[0] == 'x') == (end->client || end->fixed));
-}
-
 static enum ibv_wc_status write_across_mtus(struct end *end, uint32_t length)
 {
 	end->attr.path_mtu = end->client || end->fixed ? IBV_MTU_1024 : IBV_MTU_512;

@@ -72,7 +72,7 @@ SCENARIO(peer_qp_destroyed, RXE)
 {
 	limit_retries(end, PATIENT_TIMEOUT);
 	connect_verbs(end);
-	struct remote target = share(end, end->mr);
+	struct remote target = try_out(end, IBV_WR_RDMA_WRITE, 64);
 
 	if (!end->client && !end->fixed) {
 		expect("report", "had already destroyed its QP, 0x%x", end->qp->qp_num);
@@ -87,7 +87,7 @@ SCENARIO(peer_qp_in_error, RXE)
 {
 	limit_retries(end, PATIENT_TIMEOUT);
 	connect_verbs(end);
-	struct remote target = share(end, end->mr);
+	struct remote target = try_out(end, IBV_WR_RDMA_WRITE, 64);
 
 	if (!end->client && !end->fixed) {
 		expect("report",
