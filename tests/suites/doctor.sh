@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # `rdmatrace doctor` on a sound host, and on ones that each lack something.
 # Devices: rxe
-HOSTS=1
+HOSTS=1 CPUS=1
 
 cases() { printf '%s\n' sound as_limited_user without_nodes without_provider without_lttng wrong_gid_setting without_address port_down without_device; }
 

@@ -2,7 +2,7 @@
 # Requests with one field changed at random: the engine must blame one exactly when the device
 # refuses it, and for that field. SEED picks another series.
 # Devices: rxe
-HOSTS=1
+HOSTS=1 CPUS=1
 
 cases() { echo "seed_${SEED:-1}"; }
 
