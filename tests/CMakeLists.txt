@@ -29,6 +29,9 @@ target_link_libraries(scenario PRIVATE PkgConfig::RDMA)
 # Unoptimised, rdma-core's inline verbs are real calls, which is the harder case for call sites.
 set_source_files_properties(scenarios/read_depth.c PROPERTIES COMPILE_OPTIONS -O0)
 
+add_executable(overrun programs/overrun.c)
+target_link_libraries(overrun PRIVATE PkgConfig::RDMA)
+
 add_executable(fabric_client programs/fabric_client.c)
 target_link_libraries(fabric_client PRIVATE PkgConfig::FABRIC)
 
