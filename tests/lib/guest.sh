@@ -1,6 +1,7 @@
 # shellcheck shell=bash
 # What cases use inside a guest. Every program gets a time limit, so one hang costs one case.
 LIMIT=120
+export LTTNG_UST_WITHOUT_BADDR_STATEDUMP=1 # two thirds of the system calls at start-up
 
 limited() { timeout -k 5 "$LIMIT" "$@"; }
 preloaded() { limited env LD_PRELOAD="$LIBRARY" "$@"; }

@@ -94,6 +94,10 @@ static void begin(struct launch *launch)
 	if (welcome->logbook.home.text[0])
 		setenv("LTTNG_HOME", welcome->logbook.home.text, 1);
 	setenv("LTTNG_UST_REGISTER_TIMEOUT", REGISTER_TIMEOUT_MS, 0);
+	/* It parses every library at start-up, for events that a daemon of our own never records.
+	 */
+	if (!welcome->logbook.system_daemon)
+		setenv("LTTNG_UST_WITHOUT_BADDR_STATEDUMP", "1", 0);
 }
 
 static char **extend(char **environment, const char *name, const char *addition)
