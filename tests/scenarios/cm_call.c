@@ -25,11 +25,10 @@ static void resolve_or_own(struct end *end, const char *address)
 }
 
 /* An interface with no RDMA device, on a network of its own. */
-static void add_plain_interface(const char *name, const char *address)
+static void add_plain_interface(void)
 {
-	shell("ip link show %s >/dev/null 2>&1 || { ip link add %s type dummy && ip address add "
-	      "%s/28 dev %s && ip link set %s up; }",
-	      name, name, address, name, name);
+	shell("flock /tmp/plain.lock sh -c 'test -e /sys/class/net/plain || { ip link add plain "
+	      "type dummy && ip address add 192.0.2.1/28 dev plain && ip link set plain up; }'");
 }
 
 SCENARIO(loopback_destination, BOTH, ALONE)
@@ -41,7 +40,7 @@ SCENARIO(loopback_destination, BOTH, ALONE)
 
 SCENARIO(route_not_rdma, BOTH, ALONE)
 {
-	add_plain_interface("plain", "192.0.2.1");
+	add_plain_interface();
 	resolve_or_own(end, "192.0.2.2");
 	EXPECT_ERROR("cm.address-not-rdma");
 	expect("both", "the route to 192.0.2.2 leaves by plain");
@@ -51,7 +50,7 @@ SCENARIO(route_not_rdma, BOTH, ALONE)
 
 SCENARIO(bind_not_rdma, BOTH, ALONE)
 {
-	add_plain_interface("plain", "192.0.2.1");
+	add_plain_interface();
 	REFUSED(end, -1,
 		rdma_bind_addr(new_id(end),
 			       address_of(end->fixed ? end->self : "192.0.2.1", end->port)));
@@ -64,7 +63,7 @@ SCENARIO(every_address_tried, RXE, ALONE)
 {
 	const char *const addresses[] = { end->self, "192.0.2.1" };
 
-	add_plain_interface("plain", "192.0.2.1");
+	add_plain_interface();
 	for (volatile int i = 0; i < (end->fixed ? 1 : 2); i++)
 		MUST(!rdma_bind_addr(new_id(end), address_of(addresses[i], 0)) == !i);
 	expect("finding", "none");
