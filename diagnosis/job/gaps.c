@@ -3,6 +3,7 @@
 
 #define ADDRESSES_NAMED 5
 #define RANKS_NAMED 8
+#define SILENT_SECONDS 10
 
 static const char *const blind_spots[] = {
 	[RT_BLIND_DIRECT_QUEUES] = "drives queue memory directly, so those requests and "
@@ -31,6 +32,13 @@ static bool lost_events(const struct rt_process *process, unsigned int unused)
 {
 	(void)unused;
 	return process->started && process->lost_events;
+}
+
+/* A traced process has a heartbeat each second, until it ends. */
+static bool fell_silent(const struct rt_process *process, unsigned int seconds)
+{
+	return process->reaped_at - process->last_time > seconds * RT_NS_PER_SECOND &&
+	       process->started && process->reaped_at;
 }
 
 static bool is_running(const struct rt_process *process, unsigned int unused)
@@ -80,6 +88,12 @@ void rt_list_gaps(struct rt_job *job)
 			    "%s of %s %s missing, so nothing is concluded from their absence. "
 			    "Record to a faster disk, or at a lower level.",
 			    rt_counted(lost, "event").text, who.text, lost == 1 ? "is" : "are");
+	if (find(job, fell_silent, SILENT_SECONDS, &who))
+		rt_add_line(&job->gaps,
+			    "the events of %s stop more than %d s before its end: it was "
+			    "suspended, it ran another program, or LTTng dropped it as too slow "
+			    "(raise LTTNG_APP_SOCKET_TIMEOUT for lttng-sessiond).",
+			    who.text, SILENT_SECONDS);
 	if (find(job, is_running, 0, &who))
 		rt_add_line(&job->gaps,
 			    "the trace of %s is still being written, and may lack the last few "
