@@ -274,10 +274,11 @@ static void a_death_that_is_reported_late(void **state)
 	(void)state;
 	start_ring(2, 1);
 	die(ranks[1].process, SIGKILL);
-	ranks[1].process->engine->process.reaped_at += 10 * RT_NS_PER_SECOND;
+	ranks[1].process->engine->process.reaped_at += 11 * RT_NS_PER_SECOND;
 	post(&ranks[0].to_next, IBV_WR_RDMA_WRITE, 64);
 	stall(&ranks[0].to_next, 3000);
 	findings_are("error confirmed peer.exited");
+	gaps_say("stop more than 10 s before its end");
 }
 
 int run_endings(void)

@@ -72,6 +72,8 @@ SCENARIO(no_receive, BOTH)
 		expect("finding", "error %s remote.no-recv-posted",
 		       is_iwarp(end) ? "likely" : "confirmed");
 		expect("report", "had posted 0 receives");
+	} else if (is_iwarp(end) && !end->fixed) {
+		take_event(end, RDMA_CM_EVENT_DISCONNECTED);
 	}
 }
 

@@ -15,13 +15,14 @@ static void conclude(struct end *end, const char *id)
 	if (end->fixed) {
 		MUST(!end->client || await(end) == IBV_WC_SUCCESS);
 	} else if (!end->client) {
-		await_failure(end);
-		if (is_iwarp(end))
+		if (await_failure(end))
 			expect("report", "IBV_EVENT_QP_ACCESS_ERR");
 	} else {
 		while (await(end) == IBV_WC_SUCCESS)
 			;
-		expect("finding", "error confirmed %s", id);
+		/* With no status, nothing proves that the region went before the write came. */
+		expect("finding", "error %s %s",
+		       is_iwarp(end) && strstr(id, "deregistered") ? "likely" : "confirmed", id);
 		expect("report", "flushed (IBV_WC_WR_FLUSH_ERR)");
 		if (!is_iwarp(end))
 			expect("live", "IBV_WC_REM_ACCESS_ERR (status 10) [remote.access]");

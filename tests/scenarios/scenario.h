@@ -112,7 +112,7 @@ enum ibv_wc_status await(struct end *end);
 bool live_log_has(const char *text);
 /* Polls until the live log reports a stall, and then dies as a killed job does. */
 _Noreturn void hang(struct end *end);
-/* Waits until the QP fails, as a responder's does when it refuses a request. */
-void await_failure(struct end *end);
+/* Waits until the QP fails, as a responder's does. True if it raised QP_ACCESS_ERR. */
+bool await_failure(struct end *end);
 
 #endif

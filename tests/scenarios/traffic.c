@@ -1,4 +1,5 @@
 /* Correct posting and polling, for scenarios to spoil. */
+#include <poll.h>
 #include <signal.h>
 
 #include "scenario.h"
@@ -100,14 +101,15 @@ void hang(struct end *end)
 	abort();
 }
 
-void await_failure(struct end *end)
+bool await_failure(struct end *end)
 {
 	struct ibv_async_event event;
 
-	/* Soft-RoCE raises no event; the flush of a posted receive is its only sign. */
-	if (is_iwarp(end)) {
-		MUST(!ibv_get_async_event(end->context, &event));
-		ibv_ack_async_event(&event);
-	}
+	/* Soft-RoCE raises no event, nor does siw for an unknown key. A flush is the only sign. */
 	MUST(await(end) == IBV_WC_WR_FLUSH_ERR);
+	if (poll(&(struct pollfd){ end->context->async_fd, POLLIN, 0 }, 1, 0) != 1)
+		return false;
+	MUST(!ibv_get_async_event(end->context, &event));
+	ibv_ack_async_event(&event);
+	return event.event_type == IBV_EVENT_QP_ACCESS_ERR;
 }
