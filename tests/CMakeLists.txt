@@ -46,8 +46,13 @@ function(add_lab_suite suite)
   endif()
   foreach(device IN LISTS ARGN)
     set(boot ${suite}.${device})
+    file(STRINGS suites/${suite}.sh is_long REGEX "^# Long: .*${device}")
+    set(labels lab)
+    if(is_long) # `./dev test` leaves these out, to stay within half an hour on two cores
+      set(labels lab-long)
+    endif()
     add_test(NAME ${boot} COMMAND ${runner} boot ${suite} ${device})
-    set_tests_properties(${boot} PROPERTIES FIXTURES_SETUP ${boot} ${scheduling} LABELS lab
+    set_tests_properties(${boot} PROPERTIES FIXTURES_SETUP ${boot} ${scheduling} LABELS ${labels}
       ENVIRONMENT BUILD=${PROJECT_BINARY_DIR})
     execute_process(COMMAND ${runner} list ${suite} ${device} OUTPUT_VARIABLE cases
       OUTPUT_STRIP_TRAILING_WHITESPACE)
@@ -57,7 +62,7 @@ function(add_lab_suite suite)
     string(REPLACE "\n" ";" cases "${cases}")
     foreach(case IN LISTS cases)
       add_test(NAME ${boot}.${case} COMMAND ${runner} check ${suite} ${device} ${case})
-      set_tests_properties(${boot}.${case} PROPERTIES FIXTURES_REQUIRED ${boot} LABELS lab
+      set_tests_properties(${boot}.${case} PROPERTIES FIXTURES_REQUIRED ${boot} LABELS ${labels}
         ENVIRONMENT BUILD=${PROJECT_BINARY_DIR})
     endforeach()
   endforeach()

@@ -1,6 +1,7 @@
 # shellcheck shell=bash
 # The programs in scenarios/, each with its bug and then fixed. They state their own expectations.
 # Devices: rxe siw
+# Long: siw
 #
 # Starting a recording is slow under emulation, so the scenarios of one source file share a trace,
 # and `report --job` tells them apart. A process pays for every session that is open, so the files

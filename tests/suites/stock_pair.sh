@@ -2,6 +2,7 @@
 # shellcheck disable=SC2154 # start_server sets $server
 # Mistakes with unmodified programs on two hosts: the client on a, the server on b.
 # Devices: rxe siw
+# Long: siw
 HOSTS=2 CPUS=1
 
 cases() {
