@@ -128,6 +128,7 @@ test_traces_of_newer_versions() {
 
 test_other_providers_are_skipped() {
   local file at
+  unset LTTNG_UST_WITHOUT_BADDR_STATEDUMP # those are the other events
   export LTTNG_HOME
   LTTNG_HOME=$(mktemp -d)
   mark_processes
