@@ -111,7 +111,7 @@ static struct target window(void)
 {
 	struct ibv_mr *mr = ibv_reg_mr(pd, memory, sizeof(memory), ACCESS | IBV_ACCESS_MW_BIND);
 	struct ibv_mw *mw = ibv_alloc_mw(pd, IBV_MW_TYPE_2);
-	struct ibv_send_wr bind = { .opcode = IBV_WR_BIND_MW };
+	struct ibv_send_wr bind = { .wr_id = 1, .opcode = IBV_WR_BIND_MW };
 	uint64_t start = (uintptr_t)memory + SIZE;
 
 	MUST(mr && mw);

@@ -104,9 +104,16 @@ void hang(struct end *end)
 bool await_failure(struct end *end)
 {
 	struct ibv_async_event event;
+	enum ibv_wc_status status;
 
 	/* Soft-RoCE raises no event, nor does siw for an unknown key. A flush is the only sign. */
-	MUST(await(end) == IBV_WC_WR_FLUSH_ERR);
+	while (!poll_once(end, &status)) {
+		/* When siw refuses a read, it flushes nothing here; the peer finishes, though. */
+		if (is_iwarp(end) &&
+		    poll(&(struct pollfd){ end->side_channel, POLLIN, 0 }, 1, 0) == 1)
+			return false;
+	}
+	MUST(status == IBV_WC_WR_FLUSH_ERR);
 	if (poll(&(struct pollfd){ end->context->async_fd, POLLIN, 0 }, 1, 0) != 1)
 		return false;
 	MUST(!ibv_get_async_event(end->context, &event));
