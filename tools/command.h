@@ -15,11 +15,9 @@ struct rt_command {
 	int (*run)(int argc, char **argv);
 };
 
-extern const struct rt_command rt_record_command, rt_report_command;
-extern const struct rt_command rt_show_command __attribute__((weak)),
-	rt_stats_command __attribute__((weak)), rt_export_command __attribute__((weak)),
-	rt_recover_command __attribute__((weak)), rt_explain_command __attribute__((weak)),
-	rt_doctor_command __attribute__((weak));
+extern const struct rt_command rt_record_command, rt_report_command, rt_show_command,
+	rt_stats_command, rt_export_command, rt_recover_command, rt_explain_command,
+	rt_doctor_command;
 
 /* One line on stderr. */
 RT_PRINTF(1) void rt_message(const char *format, ...);

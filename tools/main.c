@@ -68,8 +68,7 @@ static void print_help(FILE *out)
 	      "programs.\n\n",
 	      out);
 	for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)
-		if (commands[i])
-			fprintf(out, "  %-8s %s\n", commands[i]->name, commands[i]->purpose);
+		fprintf(out, "  %-8s %s\n", commands[i]->name, commands[i]->purpose);
 	fputs("\nEach command takes --help. For live diagnosis alone, no command is needed:\n"
 	      "  LD_PRELOAD=librdmatrace.so ./app\n",
 	      out);
@@ -90,7 +89,7 @@ static int dispatch(int argc, char **argv)
 		return 0;
 	}
 	for (size_t i = 0; i < G_N_ELEMENTS(commands); i++) {
-		if (commands[i] && !strcmp(argv[1], commands[i]->name)) {
+		if (!strcmp(argv[1], commands[i]->name)) {
 			current = commands[i];
 			return current->run(argc - 1, argv + 1);
 		}
