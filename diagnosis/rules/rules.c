@@ -65,6 +65,10 @@ static bool rule_unexplained(struct rt_failure *failure)
 
 	if (qp && (rt_happened(&qp->broken) || rt_happened(&qp->closed)) && event->error)
 		failure->secondary = true;
+	/* siw fails the request that it is sending when the peer ends the connection. */
+	if (qp && rt_completed_with(failure, IBV_WC_LOC_QP_OP_ERR) &&
+	    rt_is_iwarp(&failure->engine->process, &qp->object))
+		failure->secondary = true;
 	if (rt_event_layout(event->type) == RT_LAYOUT_post)
 		rt_hold_for(failure, RT_EXCUSE_POSTED);
 	else if (event->error || event->type == RT_EV_rdma_get_cm_event)
