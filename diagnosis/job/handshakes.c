@@ -351,7 +351,9 @@ static void explain_untaken(const struct rt_job *job, struct rt_failure *failure
 	struct rt_finding *finding = &failure->finding;
 	size_t waiting = count_untaken(job, &failure->peer);
 
-	if (theirs->awaited_cm_event_at > id->listening.time &&
+	/* A process that is its own client waits for the answer, on another channel. */
+	if (theirs != &failure->engine->process &&
+	    theirs->awaited_cm_event_at > id->listening.time &&
 	    (!rt_clocks_are_tied(&listener->peer) ||
 	     rt_peer_after(&listener->peer, theirs->awaited_cm_event_at,
 			   rt_failed_id(failure)->asked.time))) {

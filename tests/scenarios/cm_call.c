@@ -146,3 +146,33 @@ SCENARIO(private_data_too_long, RXE)
 		expect("both", "private_data_len is 57, above the limit of 56");
 	}
 }
+
+static void ask_to_connect(struct end *end)
+{
+	resolve(end, end->self, end->port);
+	create_qp(end);
+	MUST(!rdma_connect(end->id, &end->param));
+}
+
+/* A full backlog sends no reject, so the second request uses up its retries: over a minute. */
+SCENARIO(backlog_full, RXE, ALONE)
+{
+	struct end server = *end;
+
+	server.listener = new_id(&server);
+	MUST(!rdma_bind_addr(server.listener, address_of(end->self, end->port)));
+	MUST(!rdma_listen(server.listener, 1));
+	for (int i = 0; i < 2; i++) {
+		ask_to_connect(end);
+		if (!end->fixed)
+			continue;
+		take_event(&server, RDMA_CM_EVENT_CONNECT_REQUEST);
+		create_qp(&server);
+		MUST(!rdma_accept(server.id, &server.param));
+		take_event(end, RDMA_CM_EVENT_ESTABLISHED);
+		take_event(&server, RDMA_CM_EVENT_ESTABLISHED);
+	}
+	MUST(end->fixed || next_event(end)->event == RDMA_CM_EVENT_UNREACHABLE);
+	EXPECT_ERROR("cm.unreachable");
+	expect("both", "%s port %d", end->self, end->port);
+}
