@@ -29,7 +29,7 @@ prepare_guest() {
   mkdir /tmp/bin
   cp "$BUILD/tests/bin/scenario" /tmp/bin # read once, not through 9p for every case
   PATH=/tmp/bin:$PATH
-  LTTNG_APP_SOCKET_TIMEOUT=120 start_system_daemon # a starved process is not a dead one
+  start_system_daemon
 }
 
 play() { # CASE ROLE PORT [WRAPPER]...
