@@ -236,8 +236,11 @@ bool rt_daemon_has_died(const struct rt_recording *recording)
 {
 	siginfo_t info = { 0 };
 
+	/* A killed one cannot be waited for until all its threads have gone. */
 	return recording->daemon &&
-	       !waitid(P_PID, recording->daemon, &info, WEXITED | WNOHANG | WNOWAIT) && info.si_pid;
+	       (rt_is_being_killed(recording->daemon) ||
+		(!waitid(P_PID, recording->daemon, &info, WEXITED | WNOHANG | WNOWAIT) &&
+		 info.si_pid));
 }
 
 /* An orderly exit would take half a second, or forever with a jammed buffer, and add nothing. */
