@@ -3,6 +3,8 @@
 LIMIT=120
 export LTTNG_UST_WITHOUT_BADDR_STATEDUMP=1 # two thirds of the system calls at start-up
 
+declare -F nap >/dev/null || nap() { sleep "$1"; } # a guest has a cheaper one
+
 limited() { timeout -k 5 "$LIMIT" "$@"; }
 preloaded() { limited env LD_PRELOAD="$LIBRARY" "$@"; }
 recorded() { rdmatrace record -o "${TRACE:-trace}" -- timeout -k 5 "$LIMIT" "$@"; }
@@ -14,7 +16,7 @@ wait_until() { # COMMAND...
     ((SECONDS < deadline)) || { echo "timed out waiting for: $*"; return 1; }
     # In a guest, each try takes CPU time from what it waits for.
     ((tenths == 4)) || tenths=$((tenths + 1))
-    sleep 0.$tenths
+    nap 0.$tenths
   done
 }
 
@@ -60,10 +62,6 @@ refused_client() { # COMMAND...
 
 # Both hosts wait here for each other.
 meet() { barrier "${PWD##*/}.$1"; }
-
-# QEMU translates a library again for each address that it is loaded at, so this makes a process
-# start three times as fast. Not for suites that need two processes' buffers to differ in address.
-fix_addresses() { echo 0 >/proc/sys/kernel/randomize_va_space; }
 
 # Sharing one daemon saves each `record` from starting its own.
 # By default it drops a process that takes 5 s to answer, whose trace then begins late.

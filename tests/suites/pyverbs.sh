@@ -7,7 +7,6 @@ HOSTS=1 CPUS=1 LIMIT=400
 cases() { printf 'verbs\ncm\n'; }
 
 prepare_guest() {
-  fix_addresses
   start_system_daemon
   mkdir -p /tmp/tests
   find /usr/share/doc/rdma-core/tests -type f ! -name 'test_mlx5*' ! -name 'test_efa*' ! -name 'test_cuda*' \

@@ -11,8 +11,6 @@ cases() {
   [[ $DEVICE == siw ]] || printf 'loopback_pingpong\nmemlock_limit\n'
 }
 
-prepare_guest() { fix_addresses; }
-
 gives_loopback() { # CALL ADDRESS
   matches a.out "^rdmatrace: error: $1 failed .*\[cm.loopback-address\]"
   has a.out "fix: connect to $ADDRESS (${DEVICE}0 port 1, eth0)"

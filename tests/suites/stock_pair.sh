@@ -11,7 +11,6 @@ cases() {
 }
 
 prepare_guest() {
-  fix_addresses
   start_system_daemon
 }
 

@@ -16,7 +16,6 @@ prepare_host() {
 }
 
 prepare_guest() {
-  fix_addresses
   start_system_daemon
   TRACE=classic recorded overrun plain classic >classic.log 2>&1 # what each case is compared with
 }

@@ -23,7 +23,6 @@ cases() {
 prepare_host() { "$TESTS/lab/get-rdma-core-65" "$BUILD"; }
 
 prepare_guest() {
-  fix_addresses
   start_system_daemon
 }
 
