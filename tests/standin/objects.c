@@ -1,10 +1,15 @@
 /* The stand-in's set-up verbs. */
+#include <stdio.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "standin.h"
 
 #define MAX_REGIONS 4096
+#define CQ_ENTRY_SIZE 64
+
+struct standin_gpu standin_gpu;
 
 static struct ibv_device the_device = { .name = "standin0", .transport_type = IBV_TRANSPORT_IB };
 static struct ibv_device *devices[] = { &the_device, NULL };
@@ -66,12 +71,25 @@ const struct standin_mr *standin_region(uint32_t key)
 	return region && region->mr.lkey == key ? region : NULL;
 }
 
+static bool has_peer_memory(void)
+{
+	char path[4096];
+
+	snprintf(path, sizeof(path), "%s/module/nvidia_peermem", getenv("SYSFS_PATH") ?: "/sys");
+	return !access(path, F_OK);
+}
+
 static struct ibv_mr *add_region(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
 				 unsigned int access)
 {
 	uint32_t generation = __atomic_add_fetch(&last_key, MAX_REGIONS, __ATOMIC_RELAXED);
+	bool on_gpu = addr && addr == standin_gpu.memory;
 	struct standin_mr *region;
 
+	if (on_gpu && !has_peer_memory()) {
+		errno = EFAULT;
+		return NULL;
+	}
 	if (access & IBV_ACCESS_REMOTE_WRITE && !(access & IBV_ACCESS_LOCAL_WRITE)) {
 		errno = EINVAL;
 		return NULL;
@@ -83,7 +101,8 @@ static struct ibv_mr *add_region(struct ibv_pd *pd, void *addr, size_t length, u
 		*region = (struct standin_mr){ { pd->context, pd, addr, length, 0,
 						 generation + slot, generation + slot },
 					       iova,
-					       access };
+					       access,
+					       on_gpu && standin_gpu.behind_acs };
 		if (__atomic_compare_exchange_n(&regions[slot], &none, region, false,
 						__ATOMIC_RELEASE, __ATOMIC_RELAXED))
 			return &region->mr;
@@ -121,8 +140,16 @@ int ibv_dereg_mr(struct ibv_mr *mr)
 
 static struct ibv_cq_ex *create_cq_ex(struct ibv_context *context, struct ibv_cq_init_attr_ex *attr)
 {
-	struct standin_cq *cq = calloc(1, sizeof(*cq));
+	struct standin_cq *cq;
+	struct rlimit memlock;
 
+	/* An adapter's queues are pinned. The tests' ordinary ones are let off, under any limit. */
+	if (attr->cqe > STANDIN_USUAL_CQE && !getrlimit(RLIMIT_MEMLOCK, &memlock) &&
+	    (rlim_t)attr->cqe * CQ_ENTRY_SIZE > memlock.rlim_cur) {
+		errno = ENOMEM;
+		return NULL;
+	}
+	cq = calloc(1, sizeof(*cq));
 	while (cq->mask < attr->cqe)
 		cq->mask = cq->mask * 2 + 1;
 	cq->entries = calloc(cq->mask + 1, sizeof(*cq->entries));

@@ -17,8 +17,9 @@ static bool allows(uint32_t key, uint64_t addr, uint64_t length, unsigned int ac
 {
 	const struct standin_mr *region = standin_region(key);
 
-	return region && (region->access & access) == access && addr >= region->iova &&
-	       length <= region->mr.length && addr - region->iova <= region->mr.length - length;
+	return region && !region->out_of_reach && (region->access & access) == access &&
+	       addr >= region->iova && length <= region->mr.length &&
+	       addr - region->iova <= region->mr.length - length;
 }
 
 static enum ibv_wc_status execute(const struct ibv_send_wr *wr)
@@ -27,6 +28,8 @@ static enum ibv_wc_status execute(const struct ibv_send_wr *wr)
 
 	if (!wr->num_sge)
 		return IBV_WC_SUCCESS;
+	if (wr->wr_id == STANDIN_FAULTY_WR_ID)
+		return IBV_WC_GENERAL_ERR;
 	if (!allows(sge->lkey, sge->addr, sge->length, 0))
 		return IBV_WC_LOC_PROT_ERR;
 	if (wr->opcode == IBV_WR_RDMA_WRITE && !allows(wr->wr.rdma.rkey, wr->wr.rdma.remote_addr,

@@ -19,6 +19,7 @@ struct standin_mr {
 	struct ibv_mr mr;
 	uint64_t iova;
 	unsigned int access;
+	bool out_of_reach;
 };
 
 struct standin_entry {
@@ -35,7 +36,9 @@ struct standin_cq {
 	uint64_t head, tail, mask;
 };
 
+#define STANDIN_FAULTY_WR_ID 0xfa017fa017 /* the adapter fails such a request for no reason */
 #define STANDIN_BATCH 16
+#define STANDIN_USUAL_CQE 4096
 
 struct standin_qp {
 	struct ibv_qp_ex ex;
@@ -52,6 +55,13 @@ const struct standin_mr *standin_region(uint32_t key);
 void standin_set_queue_ops(struct ibv_context_ops *ops);
 void standin_set_cq_ops(struct ibv_cq_ex *cq);
 void standin_set_qp_ops(struct standin_qp *qp);
+
+/* The one GPU buffer. Registering it needs nvidia_peermem in sysfs, and using it needs ACS off. */
+extern struct standin_gpu {
+	void *memory;
+	bool behind_acs;
+} standin_gpu;
+void *standin_gpu_allocate(size_t length);
 
 /* These are exported for the stand-in libmlx5, which must not go through the public names. */
 struct ibv_context *standin_open(struct ibv_device *device);

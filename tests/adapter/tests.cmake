@@ -1,0 +1,2 @@
+add_executable(adapter_fault adapter/faults.c host/main.c host/rig.c)
+target_link_libraries(adapter_fault PRIVATE standin_cuda)
