@@ -5,14 +5,12 @@
 
 #define GIDS_SHOWN 8
 
-static const struct {
-	const char *library, *variable;
-} settings[] = {
-	{ "libnccl", "NCCL_IB_GID_INDEX" },
-	{ "librccl", "NCCL_IB_GID_INDEX" },
-	{ "libnvshmem_host", "NVSHMEM_IB_GID_INDEX" },
-	{ "libuct", "UCX_IB_GID_INDEX" },
-	{ "libfabric", "FI_VERBS_GID_IDX" },
+const struct rt_gid_setting rt_gid_settings[] = {
+	{ "NCCL_IB_GID_INDEX", { "libnccl", "librccl" } },
+	{ "NVSHMEM_IB_GID_INDEX", { "libnvshmem_host" } },
+	{ "UCX_IB_GID_INDEX", { "libuct" } },
+	{ "FI_VERBS_GID_IDX", { "libfabric" } },
+	{ 0 },
 };
 
 bool rt_attempted_path(const struct rt_failure *failure, struct rt_path *path)
@@ -93,15 +91,17 @@ static struct rt_text how_to_set(const struct rt_failure *failure, uint32_t inde
 	const struct rt_binary *caller = rt_binary_at(process, failure->event.site.caller);
 	struct rt_text text = { "" };
 
-	for (size_t i = 0; i < RT_COUNT(settings); i++) {
-		const char *variable = settings[i].variable;
+	for (const struct rt_gid_setting *each = rt_gid_settings; each->variable; each++) {
+		bool in_use = rt_variable(&process->host, each->variable);
 
-		if (caller && strstr(caller->path, settings[i].library))
-			return rt_format("set %s=%u", variable, index);
-		if ((rt_software(&process->host, settings[i].library) ||
-		     rt_variable(&process->host, variable)) &&
-		    !strstr(text.text, variable))
-			rt_extend(&text, "%s %s=%u", text.text[0] ? " or" : "set", variable, index);
+		for (const char *const *library = each->libraries; *library; library++) {
+			if (caller && strstr(caller->path, *library))
+				return rt_format("set %s=%u", each->variable, index);
+			in_use = in_use || rt_software(&process->host, *library);
+		}
+		if (in_use)
+			rt_extend(&text, "%s %s=%u", text.text[0] ? " or" : "set", each->variable,
+				  index);
 	}
 	return text.text[0] ? text : rt_format("set grh.sgid_index to %u", index);
 }
@@ -120,11 +120,10 @@ static void advise_gid(struct rt_failure *failure, const struct rt_ev_port *port
 		if (RT_ON_PORT(gid, port->device.text, port->port_num) && shown++ < GIDS_SHOWN)
 			rt_evidence(finding, "%s port %u has %s.", port->device.text,
 				    port->port_num, rt_gid_slot_text(gid).text);
-	for (size_t i = 0; i < RT_COUNT(settings); i++)
-		if (rt_variable(host, settings[i].variable) &&
-		    (!i || strcmp(settings[i].variable, settings[i - 1].variable) != 0))
-			rt_evidence(finding, "%s is %s.", settings[i].variable,
-				    rt_variable(host, settings[i].variable));
+	for (const struct rt_gid_setting *each = rt_gid_settings; each->variable; each++)
+		if (rt_variable(host, each->variable))
+			rt_evidence(finding, "%s is %s.", each->variable,
+				    rt_variable(host, each->variable));
 	if (!best || (follow && !same_kind(&best->gid, peer)))
 		rt_fix(finding,
 		       "no GID here fits: give %s an address on the peer's network, or have the "

@@ -20,6 +20,10 @@ struct rt_text rt_memlock_advice(const struct rt_host *host);
 /* gid.c. The slot to use for this peer, or for most peers if that is NULL. */
 const struct rt_ev_gid *rt_best_gid(const struct rt_host *host, const struct rt_ev_port *port,
 				    const struct rt_name *peer);
+/* The variables that choose one, and the libraries that read them. The last is empty. */
+extern const struct rt_gid_setting {
+	const char *variable, *libraries[3];
+} rt_gid_settings[];
 /* "index 3 (192.0.2.1, RoCE v2, eth0)" */
 struct rt_text rt_gid_slot_text(const struct rt_ev_gid *gid);
 

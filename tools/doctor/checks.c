@@ -153,8 +153,6 @@ static void check_limits(struct rt_checkup *checkup)
 
 void rt_examine_host(struct rt_checkup *checkup)
 {
-	static const char *const gid_settings[] = { "NCCL_IB_GID_INDEX", "NVSHMEM_IB_GID_INDEX",
-						    "UCX_IB_GID_INDEX", "FI_VERBS_GID_IDX" };
 	struct reader reader = { { take }, &checkup->host };
 	g_autoptr(GHashTable) offered = offered_devices();
 	struct rt_finding finding = { 0 };
@@ -174,7 +172,7 @@ void rt_examine_host(struct rt_checkup *checkup)
 	else
 		check_devices(checkup, offered);
 	check_ports(checkup);
-	for (size_t i = 0; i < RT_COUNT(gid_settings); i++)
-		check_gid_setting(checkup, gid_settings[i]);
+	for (const struct rt_gid_setting *each = rt_gid_settings; each->variable; each++)
+		check_gid_setting(checkup, each->variable);
 	check_limits(checkup);
 }
