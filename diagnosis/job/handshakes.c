@@ -346,17 +346,13 @@ static void narrow(struct rt_failure *failure, struct rt_text sentence)
 static void explain_untaken(const struct rt_job *job, struct rt_failure *failure,
 			    const struct listener *listener)
 {
-	const struct rt_process *theirs = &listener->peer.engine->process;
 	const struct rt_id *id = listener->peer.id;
 	struct rt_finding *finding = &failure->finding;
 	size_t waiting = count_untaken(job, &failure->peer);
 
-	/* A process that is its own client waits for the answer, on another channel. */
-	if (theirs != &failure->engine->process &&
-	    theirs->awaited_cm_event_at > id->listening.time &&
+	if (id->awaited_at &&
 	    (!rt_clocks_are_tied(&listener->peer) ||
-	     rt_peer_after(&listener->peer, theirs->awaited_cm_event_at,
-			   rt_failed_id(failure)->asked.time))) {
+	     rt_peer_after(&listener->peer, id->awaited_at, rt_failed_id(failure)->asked.time))) {
 		narrow(failure,
 		       rt_format("The server was waiting for requests, so nothing arrived"));
 		rt_fix(finding, "check the route and the firewall between the hosts. RoCE v2 uses "

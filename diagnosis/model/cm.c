@@ -156,6 +156,19 @@ static void fold_id_call(struct rt_process *process, const struct rt_event *even
 	}
 }
 
+/* rdma_get_request waits on the listener itself, and rdma_get_cm_event on its channel. */
+static void note_awaited(struct rt_process *process, const struct rt_event *event)
+{
+	uint64_t object = event->blocked.object;
+
+	if (!strstr(event->blocked.call.text, "rdma_get_"))
+		return;
+	RT_EACH_OBJECT(struct rt_id, id, process, RT_KIND_ID)
+		if (rt_alive(&id->object) && rt_happened(&id->listening) &&
+		    (id->object.handle == object || id->channel == object))
+			id->awaited_at = event->time;
+}
+
 void rt_fold_cm(struct rt_process *process, const struct rt_event *event)
 {
 	struct rt_id *id;
@@ -165,8 +178,18 @@ void rt_fold_cm(struct rt_process *process, const struct rt_event *event)
 	switch (event->type) {
 	case RT_EV_rdma_create_id:
 		id = rt_create(process, RT_KIND_ID, event->subject, NULL, event);
-		if (id)
+		if (id) {
 			id->ps = event->create_id.ps;
+			id->channel = event->create_id.channel;
+		}
+		break;
+	case RT_EV_rdma_migrate_id:
+		id = rt_find(process, RT_KIND_ID, event->subject);
+		if (id)
+			id->channel = event->create_id.channel;
+		break;
+	case RT_EV_blocked:
+		note_awaited(process, event);
 		break;
 	case RT_EV_rdma_create_ep:
 	case RT_EV_rdma_bind_addr:

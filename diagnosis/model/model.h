@@ -139,6 +139,8 @@ struct rt_id {
 	uint32_t port_num;
 	int32_t backlog;
 	uint64_t qp, listener;
+	uint64_t channel;   /* its handle */
+	int64_t awaited_at; /* when a thread was last seen waiting for its requests, or 0 */
 	bool passive, address_resolved, route_resolved, disconnected;
 	struct rt_stamp listening, asked, established, closed;
 	struct rt_ev_connect params; /* of rdma_connect or rdma_accept, at `asked` */
@@ -163,9 +165,8 @@ struct rt_process {
 	uint32_t pid;
 	struct rt_ev_process_start start; /* its command is owned here */
 	int64_t first_time, last_time;
-	int64_t counts_current_at;   /* a time at which every queue was as its last snapshot says */
-	int64_t stalled_ms;	     /* for how long it has been stalled as a whole */
-	int64_t awaited_cm_event_at; /* when a thread was last seen blocked on a CM event, or 0 */
+	int64_t counts_current_at; /* a time at which every queue was as its last snapshot says */
+	int64_t stalled_ms;	   /* for how long it has been stalled as a whole */
 	struct rt_stamp last_call;
 	struct rt_ev_query_port last_port_query;
 	int64_t wall_offset; /* from event times to the host's wall clock */

@@ -45,8 +45,6 @@ void rt_fold(struct rt_process *process, const struct rt_event *event)
 		process->exit_status = event->process_exit.status;
 		break;
 	case RT_EV_heartbeat:
-		if (strstr(event->heartbeat.blocked ?: "", "rdma_get_"))
-			process->awaited_cm_event_at = event->time;
 		if (!event->heartbeat.unreported)
 			process->counts_current_at = event->time;
 		break;

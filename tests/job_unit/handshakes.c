@@ -5,6 +5,7 @@
 
 #define LISTENER 0x600
 #define ID 0x700
+#define CHANNEL 0x800
 #define PORT 7000
 #define CM_TIMEOUT_MS 70000
 
@@ -22,6 +23,7 @@ static struct process *start_server(enum fabric fabric, int backlog)
 {
 	struct process *server = start(host(2, fabric), -1);
 
+	FEED(server, rdma_create_id, create_id, LISTENER, CHANNEL, RDMA_PS_TCP);
 	FEED(server, rdma_listen, listen, LISTENER, endpoint(server, PORT), RDMA_PS_TCP, backlog);
 	return server;
 }
@@ -88,14 +90,18 @@ static void the_backlog_was_full(void **state)
 
 static void nothing_arrived(void **state)
 {
-	struct process *server = start_server(ROCE, 4), *client = ask(server, 1);
+	/* A wait on another channel says nothing about the listener's. */
+	for (uint64_t channel = CHANNEL; channel <= CHANNEL + 1; channel++) {
+		struct process *server = start_server(ROCE, 4), *client = ask(server, 1);
 
-	(void)state;
-	pass(CM_TIMEOUT_MS);
-	FEED(server, heartbeat, heartbeat, .blocked = "rdma_get_cm_event in thread 100");
-	hear(client, RDMA_CM_EVENT_UNREACHABLE, -ETIMEDOUT);
-	findings_are("error confirmed cm.unreachable");
-	says(0, "was waiting for requests, so nothing arrived");
+		pass(CM_TIMEOUT_MS);
+		FEED(server, blocked, blocked, { "rdma_get_cm_event" }, channel, 100, 64);
+		hear(client, RDMA_CM_EVENT_UNREACHABLE, -ETIMEDOUT);
+		findings_are("error confirmed cm.unreachable");
+		says(0, channel == CHANNEL ? "was waiting for requests, so nothing arrived"
+					   : "never took the request, or nothing arrived");
+		clear_cluster(state);
+	}
 }
 
 static void iwarp_hardware_refuses_and_rejects_alike(void **state)
