@@ -153,14 +153,25 @@ static bool has_absurd_array(const char *text)
 	return false;
 }
 
+/* g_strrstr_len would first walk through all that lies before the match. */
+static const char *last_in(const char *from, const char *end, const char *needle)
+{
+	size_t length = strlen(needle);
+
+	for (; (size_t)(end - from) >= length; end--)
+		if (!memcmp(end - length, needle, length))
+			return end - length;
+	return NULL;
+}
+
 /* The declaration of the integer that a sequence at this place names, or NULL. */
 static const char *length_field(const char *text, const char *sequence, const char *name)
 {
 	g_autofree char *ending = g_strdup_printf("} %s;", name);
 	const char *from = sequence - MIN(sequence - text, LOOK_BACK);
-	const char *end = g_strrstr_len(from, sequence - from, ending);
+	const char *end = last_in(from, sequence, ending);
 
-	return end ? g_strrstr_len(from, end - from, "{ size = ") : NULL;
+	return end ? last_in(from, end, "{ size = ") : NULL;
 }
 
 /*
@@ -200,7 +211,6 @@ static bool bound_sequences(struct rt_metadata *metadata)
 				       bits - LENGTH_BITS, name);
 		g_string_insert(text, strchr(strchr(digits, '}'), ';') + 1 - text->str, rest);
 		at = text->str + offset + strlen(rest);
-		metadata->edited = true;
 	}
 	return true;
 }

@@ -11,7 +11,6 @@
 struct rt_metadata {
 	GString *text; /* whole declarations only */
 	bool cut;      /* the file held more */
-	bool edited;   /* to bound the lengths of sequences */
 	bool lttng;    /* its packets have LTTng's header; those of a converted trace do not */
 	bool narrow;   /* from a 32-bit process */
 	uint8_t uuid[16];

@@ -7,6 +7,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "tools/trace/abridge.h"
+
 struct rt_view {
 	const struct rt_survey *survey;
 	char *folder, *original;
@@ -70,13 +72,10 @@ bool rt_view_link(struct rt_view *view, const char *name)
 
 static bool add_metadata(struct rt_view *view)
 {
-	const struct rt_metadata *metadata = &view->survey->metadata;
+	g_autoptr(GString) text = rt_abridge_metadata(view->survey->metadata.text->str);
 
-	if (!metadata->cut && !metadata->edited && !view->survey->still_recording)
-		return rt_view_link(view, "metadata");
-	return g_file_set_contents_full(new_path(view, "metadata"), metadata->text->str,
-					(gssize)metadata->text->len, G_FILE_SET_CONTENTS_NONE, 0600,
-					NULL);
+	return g_file_set_contents_full(new_path(view, "metadata"), text->str, (gssize)text->len,
+					G_FILE_SET_CONTENTS_NONE, 0600, NULL);
 }
 
 static struct rt_view *make_in(const char *parent, const struct rt_survey *survey)
