@@ -25,7 +25,7 @@ static struct {
 	int64_t looked_at, cpu_time;
 	int64_t moved_at, stalled_since, reported_ms;
 	int64_t scanned_at, scan_pause;
-	uint32_t settled_snapshots;
+	uint32_t settled_snapshots, devices_with_events;
 } process;
 
 void rt_forget_watch(void)
@@ -189,13 +189,29 @@ static void watch_process(const struct look *look)
 	RT_RECORD(process_stall, .waited_ms = waited, .reason = RT_SNAPSHOT_STALLED);
 }
 
-/* When traffic stops, the reason may be a port here, though only the peer will get an error. */
+/* A port that goes down raises an asynchronous event, which most programs never read. */
+static bool has_new_async_event(void)
+{
+	unsigned int before = process.devices_with_events;
+
+	process.devices_with_events = 0;
+	RT_EACH_TRACKED(const struct rt_tracked_context, context, &rt_contexts)
+		process.devices_with_events +=
+			context->async_fd > 0 && rt_is_readable(context->async_fd);
+	return process.devices_with_events > before;
+}
+
+/*
+ * When traffic stops, the reason may be a port here, though only the peer will get an error. The
+ * target of reads and writes sees no traffic at all, so it counts as stopped from its first QP.
+ */
 static void watch_ports(const struct look *look)
 {
-	if (look->moved)
+	if (look->moved || (!process.moved_at && rt_qps.all))
 		process.moved_at = look->now;
-	if (!process.moved_at || look->now - process.moved_at < RT_NS_PER_SECOND ||
-	    look->now - process.scanned_at < process.scan_pause)
+	if (!process.moved_at ||
+	    (!has_new_async_event() && (look->now - process.moved_at < RT_NS_PER_SECOND ||
+					look->now - process.scanned_at < process.scan_pause)))
 		return;
 	rt_scan_host();
 	process.scanned_at = look->now;

@@ -67,6 +67,7 @@ SCENARIO(path_mtu_above_the_links, RXE)
 	MUST((perform(end, IBV_WR_RDMA_WRITE, BUFFER_SIZE, target) == IBV_WC_SUCCESS) ==
 	     end->fixed);
 	expect("finding", "error likely network.mtu");
+	expect("live", "[flush.unexpected]");
 	expect("report", "(eth0, MTU 1500)");
 }
 
@@ -79,6 +80,7 @@ SCENARIO(link_down_at_the_peer, RXE, EXCLUSIVE, UNPLUGS)
 		shell("ip link set eth0 down");
 	meet_offline(end, "down");
 	write_unanswered(end, target, "error likely network.link-lost");
+	expect("report", "the port went down on host b");
 	meet_offline(end, "failed");
 	if (!unplugs)
 		return;
