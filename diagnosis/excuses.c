@@ -284,6 +284,9 @@ void rt_excuse_by_history(struct rt_failure *failure)
 	if (failure->excuse == RT_EXCUSE_FALLBACK && can_scan(&failure->event) &&
 	    failure->event.site.caller == failure->engine->scanned_from)
 		excuse(failure, "the program tries each in turn, and another worked");
+	else if (failure->excuse == RT_EXCUSE_CARRIED_ON && process->exited &&
+		 !process->exit_status)
+		excuse(failure, "the program had finished");
 	else if (failure->event.error != EFAULT && ends_a_search(process, &failure->event))
 		excuse(failure, "the program is searching for the largest size that works");
 	else if (failure->excuse == RT_EXCUSE_OTHER_CONNECTION &&

@@ -128,3 +128,16 @@ struct rt_name rt_name_of(const char *text)
 		memcpy(name.text, text, strnlen(text, sizeof(name.text) - 1));
 	return name;
 }
+
+bool rt_event_is_wait(enum rt_event_type type)
+{
+	return type == RT_EV_rdma_get_cm_event || type == RT_EV_ibv_get_cq_event ||
+	       type == RT_EV_ibv_get_async_event || type == RT_EV_rdma_get_request;
+}
+
+uint64_t rt_object_used(const struct rt_event *failed)
+{
+	if (failed->type == RT_EV_rdma_create_id)
+		return failed->create_id.channel;
+	return failed->type == RT_EV_rdma_get_cm_event ? failed->cm_event.channel : failed->subject;
+}

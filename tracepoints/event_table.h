@@ -33,6 +33,10 @@ enum rt_event_type rt_event_named(const char *name);
 
 /* True for the event that precedes a call, as rdma_connect_entry does. */
 bool rt_event_is_entry(enum rt_event_type type);
+/* The calls that wait for an event. */
+bool rt_event_is_wait(enum rt_event_type type);
+/* What a failed call acted on: its subject, or the channel where the subject is its result. */
+uint64_t rt_object_used(const struct rt_event *failed);
 /* True for the event that a returning call sends. */
 bool rt_event_is_return(enum rt_event_type type);
 

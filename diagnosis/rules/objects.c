@@ -1,4 +1,4 @@
-/* Objects that are still in use, or that belong to another process. */
+/* Objects that are still in use, already destroyed, or another process's. */
 #include "diagnosis/rules/rules.h"
 
 #define DEPENDANTS_SHOWN 6
@@ -61,6 +61,59 @@ bool rt_rule_still_in_use(struct rt_failure *failure)
 	}
 	rt_fix(finding, "destroy those first: QPs, then SRQs, CQs, address handles and MRs, then "
 			"channels and the PD.");
+	return true;
+}
+
+/* NULL if a live object has this handle, or none is known to have had it. */
+static const struct rt_object *destroyed_with(const struct rt_process *process, uint64_t handle)
+{
+	const struct rt_object *last = NULL;
+
+	if (!handle || rt_find_any(process, handle))
+		return NULL;
+	for (int kind = 0; kind < RT_KIND_COUNT; kind++)
+		RT_EACH_NEWEST(const struct rt_object, object, process, kind)
+			if (object->handle == handle && (!last || object->serial > last->serial))
+				last = object;
+	return last;
+}
+
+bool rt_rule_object_destroyed(struct rt_failure *failure)
+{
+	const struct rt_event *event = &failure->event;
+	const struct rt_process *process = &failure->engine->process;
+	const struct rt_object *gone = destroyed_with(process, rt_object_used(event));
+	bool closed_channel = event->error == EBADF && rt_event_is_wait(event->type);
+	struct rt_finding *finding = &failure->finding;
+
+	/* Another thread's destroy can be recorded after the failure that it causes. */
+	if (!event->error || (!gone && !closed_channel))
+		return false;
+	if (gone) {
+		/* Something that is not traced may have been given the same address since. */
+		rt_conclude(finding, RT_CAUSE_OBJECT_DESTROYED,
+			    closed_channel ? RT_CONFIRMED : RT_LIKELY,
+			    "the program had already destroyed the object that this call uses.");
+		rt_evidence(finding, "%s, made by %s at %s, went in %s at %s, %s earlier.",
+			    object_text(gone).text, rt_call_name(gone->created.call).text,
+			    rt_site_text(failure->engine, &gone->created.site).text,
+			    rt_call_name(gone->destroyed.call).text,
+			    rt_site_text(failure->engine, &gone->destroyed.site).text,
+			    rt_seconds(event->time - gone->destroyed.time).text);
+	} else {
+		rt_conclude(finding, RT_CAUSE_OBJECT_DESTROYED, RT_LIKELY,
+			    "the descriptor that this call waits on had been closed.");
+		rt_evidence(finding,
+			    "it belongs to object 0x%" PRIx64
+			    ", which another thread was destroying, or whose descriptor the "
+			    "program closed itself.",
+			    rt_object_used(event));
+	}
+	rt_fix(finding, "stop and join the threads that use an object before destroying it.");
+	failure->excuse = RT_EXCUSE_CARRIED_ON;
+	/* Closing its channel is a common way to end an event thread. */
+	if (closed_channel)
+		rt_hold_for(failure, RT_EXCUSE_CARRIED_ON);
 	return true;
 }
 

@@ -125,6 +125,7 @@ static rt_rule *const rules[] = {
 
 	rt_rule_unsupported,
 	rt_rule_inherited,
+	rt_rule_object_destroyed,
 	rt_rule_flush,
 	rule_unexplained,
 };

@@ -102,6 +102,6 @@ void rt_state_counters(struct rt_failure *failure);
 bool rt_blame_by_flushes(struct rt_failure *failure, const struct rt_ev_qp_snapshot *snapshot);
 
 /* objects.c */
-rt_rule rt_rule_still_in_use, rt_rule_denied_to_child, rt_rule_inherited;
+rt_rule rt_rule_still_in_use, rt_rule_object_destroyed, rt_rule_denied_to_child, rt_rule_inherited;
 
 #endif

@@ -101,12 +101,6 @@ void rt_call_begin(struct rt_call *call, enum rt_event_type type, uint64_t subje
 	}
 }
 
-static bool waits_for_event(enum rt_event_type type)
-{
-	return type == RT_EV_rdma_get_cm_event || type == RT_EV_ibv_get_cq_event ||
-	       type == RT_EV_ibv_get_async_event || type == RT_EV_rdma_get_request;
-}
-
 bool rt_call_returned(struct rt_call *call, struct rt_outcome outcome)
 {
 	if (!call->traced)
@@ -114,8 +108,10 @@ bool rt_call_returned(struct rt_call *call, struct rt_outcome outcome)
 	self.depth = call->depth;
 	if (!call->depth && self.record)
 		RT_WRITE(self.record->call, RT_EV_NONE);
-	if (waits_for_event(call->type) && (outcome.error == EAGAIN || outcome.error == EINTR))
+	if (rt_event_is_wait(call->type) && (outcome.error == EAGAIN || outcome.error == EINTR))
 		return false;
+	if (outcome.error && !call->depth)
+		rt_yield_to_exit();
 	call->ret = outcome.ret;
 	call->error = outcome.error;
 	return true;

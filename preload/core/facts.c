@@ -155,14 +155,10 @@ void rt_record_failure_facts(const struct rt_event *failed)
 
 void rt_note_inherited(const struct rt_event *failed)
 {
-	uint64_t handle = failed->subject;
-	const struct rt_object *own, *inherited;
+	uint64_t handle = rt_object_used(failed);
+	const struct rt_object *inherited = rt_find_any(&parent, handle);
+	const struct rt_object *own = rt_find_any(&rt_live.process, handle);
 
-	if (failed->type == RT_EV_rdma_create_id || failed->type == RT_EV_rdma_get_cm_event)
-		handle = failed->type == RT_EV_rdma_create_id ? failed->create_id.channel
-							      : failed->cm_event.channel;
-	inherited = rt_find_any(&parent, handle);
-	own = rt_find_any(&rt_live.process, handle);
 	/* The child can free its copy, and then make something else at the same address. */
 	if (!inherited ||
 	    (own && own->created.call != RT_EV_qp_adopted &&

@@ -6,6 +6,8 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "preload/core/call.h"
@@ -14,6 +16,7 @@
 #include "tracepoints/launcher.h"
 
 #define DESTROYED_OBJECTS_KEPT 1024
+#define EXIT_SECONDS 1
 
 struct rt_engine rt_live;
 struct rt_provider *rt_provider;
@@ -24,7 +27,8 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_once_t configured = PTHREAD_ONCE_INIT;
 static bool running, load_tried, unloaded;
 static uint64_t process_id;
-static uint32_t pid, announced_blind_spots;
+static uint32_t pid, announced_blind_spots, exiting_thread;
+static struct timespec exit_deadline;
 
 static RT_THREAD_LOCAL struct {
 	bool inside, forking;
@@ -222,6 +226,7 @@ static void after_fork_in_child(void)
 	if (!self.forking)
 		return;
 	running = false;
+	exiting_thread = 0;
 	rt_epoch++;
 	pid = getpid();
 	self.tid = 0;
@@ -232,10 +237,31 @@ static void after_fork_in_child(void)
 	rt_unlock();
 }
 
+/*
+ * The tracer and LTTng make an exit slower. Meanwhile a thread that the program has left running
+ * would trip over the teardown, and could exit with another status, as rping's does. The wait is
+ * bounded because a destructor may join that thread.
+ */
+void rt_yield_to_exit(void)
+{
+	uint32_t exiting = RT_ACQUIRE(exiting_thread);
+	int saved_errno = errno;
+
+	/* The raw call is no cancellation point. */
+	if (exiting && exiting != rt_thread_id())
+		syscall(SYS_clock_nanosleep, CLOCK_MONOTONIC, TIMER_ABSTIME, &exit_deadline, NULL);
+	errno = saved_errno;
+}
+
 static void at_exit(int status, void *unused)
 {
 	(void)unused;
-	if (!RT_ACQUIRE(running) || (uint32_t)getpid() != pid || !rt_lock())
+	if (!RT_ACQUIRE(running) || (uint32_t)getpid() != pid)
+		return;
+	clock_gettime(CLOCK_MONOTONIC, &exit_deadline);
+	exit_deadline.tv_sec += EXIT_SECONDS;
+	RT_RELEASE(exiting_thread, rt_thread_id());
+	if (!rt_lock())
 		return;
 	/* The peer may yet fail, and a port that went down here would be the reason. */
 	if (status || rt_live.process.newest[RT_KIND_QP])

@@ -35,6 +35,8 @@ void rt_trace_traffic(struct rt_event *event, const struct rt_columns *batch);
 void rt_attach_lttng(void);
 bool rt_lttng_owns(int fd);
 uint32_t rt_thread_id(void);
+/* For a call that has failed: waits a while if another thread is ending the process. */
+void rt_yield_to_exit(void);
 
 /* binaries.c: records the binary that holds this address, unless it is known. */
 void rt_announce_binary(uint64_t address);

@@ -1,6 +1,7 @@
 /* Awkward places and moments from which programs make RDMA calls. */
 #include <fcntl.h>
 #include <pthread.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -100,6 +101,41 @@ CASE(exit_while_busy)
 	pthread_create(&thread, NULL, keep_busy, NULL);
 	usleep(2000);
 	exit(3);
+}
+
+static pthread_t straggler;
+static sem_t exit_has_begun;
+static bool has_straggler, joins_straggler;
+
+static void *fail_during_exit(void *unused)
+{
+	sem_wait(&exit_has_begun);
+	MUST(!ibv_reg_dmabuf_mr(shared->pd, 0, 0, 0, -1, 0) && errno == EBADF);
+	if (!joins_straggler)
+		_exit(255);
+	return unused;
+}
+
+/* The pause stands for the time that tracing adds to an exit. */
+__attribute__((destructor)) static void release_straggler(void)
+{
+	if (!has_straggler)
+		return;
+	sem_post(&exit_has_begun);
+	if (joins_straggler)
+		pthread_join(straggler, NULL);
+	else
+		usleep(20000);
+}
+
+CASE(straggler)
+{
+	shared = rig;
+	rig_open(rig, 16);
+	joins_straggler = !strcmp(argument, "joined");
+	has_straggler = !sem_init(&exit_has_begun, 0, 0) &&
+			!pthread_create(&straggler, NULL, fail_during_exit, NULL);
+	MUST(has_straggler);
 }
 
 static struct rig early;

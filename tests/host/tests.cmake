@@ -28,6 +28,6 @@ string(REPLACE "\n" ";" names "${names}")
 foreach(name IN LISTS names)
   add_test(NAME host.${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/host/run ${name})
   # As root they share the system's session daemon.
-  set_tests_properties(host.${name} PROPERTIES LABELS host RESOURCE_LOCK lttng
+  set_tests_properties(host.${name} PROPERTIES LABELS host RESOURCE_LOCK lttng RESOURCE_GROUPS cores:1
     ENVIRONMENT BUILD=${PROJECT_BINARY_DIR})
 endforeach()

@@ -179,6 +179,13 @@ test_exit_at_any_moment() {
   equal "$(sort -nu a.out | xargs)" "3 14" "exit statuses"
 }
 
+test_slower_exit_keeps_its_status() {
+  preloaded standin_case straggler >a.out 2>a.log
+  equal $? 0 "status, with a thread that fails during the exit"
+  unchanged straggler joined
+  has limited.out "status 0"
+}
+
 test_address_sanitizer() {
   cc -g -fsanitize=address -D_GNU_SOURCE "$TESTS"/host/{main,rig,hardware_cases}.c "$STANDIN"/lib{mlx5,ibverbs}.so.1 \
     -o sanitized >a.out 2>&1 || fail "it did not build"

@@ -1,4 +1,5 @@
 /* Objects that the device will not make, and objects that belong to the parent. */
+#include <fcntl.h>
 #include <sys/wait.h>
 
 #include "alone.h"
@@ -58,6 +59,7 @@ SCENARIO(search_for_largest_inline, BOTH, ALONE)
 	while (!qp_with(end, (struct ibv_qp_cap){ 4, 4, 1, 1, size }))
 		MUST(size /= 2);
 	expect("finding", "none");
+	expect("routine", "call.probe");
 }
 
 static bool register_on_demand(struct end *end, bool on_demand)
@@ -97,6 +99,27 @@ SCENARIO(channel_from_parent, RXE, ALONE)
 	MUST(waitpid(child, &status, 0) == child && !status);
 	EXPECT_ERROR("fork.inherited-object");
 	expect("both", "pid %d, uses an object that its parent, pid %d", child, getpid());
+}
+
+/* As in an event thread that lives on. */
+static bool wait_after_teardown(struct end *end)
+{
+	struct rdma_event_channel *channel = rdma_create_event_channel();
+	struct rdma_cm_event *event;
+
+	MUST(channel && !fcntl(channel->fd, F_SETFL, O_NONBLOCK));
+	if (!end->fixed)
+		HERE(rdma_destroy_event_channel(channel));
+	MUST(rdma_get_cm_event(channel, &event)); // NOLINT(clang-analyzer-unix.Malloc)
+	return errno == EAGAIN;
+}
+
+SCENARIO(channel_destroyed, RXE, ALONE)
+{
+	MUST(wait_after_teardown(end) == end->fixed);
+	EXPECT_ERROR("call.object-destroyed");
+	expect("both", "went in rdma_destroy_event_channel");
+	give_up_unless_fixed(end);
 }
 
 SCENARIO(qp_from_parent, RXE, ALONE)
