@@ -155,7 +155,7 @@ static void ask_to_connect(struct end *end)
 }
 
 /* A full backlog sends no reject, so the second request uses up its retries: over a minute. */
-SCENARIO(backlog_full, RXE, ALONE)
+SCENARIO(backlog_full, RXE, ALONE, SLOW)
 {
 	struct end server = *end;
 

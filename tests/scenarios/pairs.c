@@ -59,6 +59,19 @@ SCENARIO(psn_ahead, RXE)
 	write_unanswered(end, share(end, end->mr), "error confirmed pair.psn-mismatch");
 }
 
+/* The peer takes the write for a repeat: it acknowledges it, and drops the data. */
+SCENARIO(psn_behind, RXE)
+{
+	/* Soft-RoCE acknowledges with PSN 0xffffff, which must not look like an old one. */
+	connect_with_psns(end, 0xa00000, 0xa01000);
+	end->buffer[0] = (char)end->client;
+	try_out(end, IBV_WR_RDMA_WRITE, 64);
+	MUST(end->client || end->buffer[0] == end->fixed);
+	if (end->client)
+		expect("finding", "warning confirmed pair.psn-mismatch");
+	expect("report", "requests can succeed and their data be lost");
+}
+
 static enum ibv_wc_status write_across_mtus(struct end *end, uint32_t length)
 {
 	end->attr.path_mtu = end->client || end->fixed ? IBV_MTU_1024 : IBV_MTU_512;

@@ -33,6 +33,8 @@ static void overflow(struct end *end)
 	     end->fixed);
 	if (end->client)
 		expect("finding", "error confirmed recv.too-small");
+	if (end->client && !is_iwarp(end))
+		expect("live", "[remote.operation]");
 	expect("report", "the message has 1000 bytes, but the receive has room for 300");
 }
 

@@ -10,7 +10,7 @@ static void begin(struct end *end)
 }
 
 /* The server watches its QP fail. An iWARP write has succeeded by then, so the client reads on. */
-static void conclude(struct end *end, const char *id)
+static void conclude_as(struct end *end, const char *confidence, const char *id)
 {
 	if (end->fixed) {
 		MUST(!end->client || await(end) == IBV_WC_SUCCESS);
@@ -20,15 +20,18 @@ static void conclude(struct end *end, const char *id)
 	} else {
 		while (await(end) == IBV_WC_SUCCESS)
 			;
-		/* With no status, nothing proves that the region went before the write came. */
-		expect("finding", "error %s %s",
-		       is_iwarp(end) && strstr(id, "deregistered") ? "likely" : "confirmed", id);
+		expect("finding", "error %s %s", confidence, id);
 		expect("report", "flushed (IBV_WC_WR_FLUSH_ERR)");
 		if (!is_iwarp(end))
 			expect("live", "IBV_WC_REM_ACCESS_ERR (status 10) [remote.access]");
 		if (!is_iwarp(end))
 			expect("live", "%s: the", id);
 	}
+}
+
+static void conclude(struct end *end, const char *id)
+{
+	conclude_as(end, "confirmed", id);
 }
 
 static void access_peer(struct end *end, enum ibv_wr_opcode opcode, uint32_t length,
@@ -86,6 +89,27 @@ SCENARIO(mr_deregistered, BOTH, CLOCKS)
 	if (!end->client && !end->fixed)
 		MUST(!HERE(ibv_dereg_mr(mr)));
 	meet(end);
+	access_peer(end, IBV_WR_RDMA_WRITE, 64, target);
+	/* siw gives no status and no event, so nothing proves that the write came too late. */
+	conclude_as(end, is_iwarp(end) ? "likely" : "confirmed", "remote.mr-deregistered");
+}
+
+/* The key is left from an earlier connection, whose successor's handshake proves the order. */
+SCENARIO(stale_key, BOTH)
+{
+	struct end earlier = *end;
+
+	connect_cm(&earlier);
+	struct ibv_mr *mr = end->client ? earlier.mr : second_region(earlier.pd, FULL_ACCESS);
+	struct remote target = share(end, mr);
+
+	if (!end->client)
+		MUST(!HERE(ibv_dereg_mr(mr)));
+	meet(end);
+	end->port += 2;
+	begin(end);
+	if (end->fixed)
+		target = share(end, end->mr);
 	access_peer(end, IBV_WR_RDMA_WRITE, 64, target);
 	conclude(end, "remote.mr-deregistered");
 }

@@ -54,7 +54,7 @@ struct scenario {
  * The marks after the name are for the test runner, which reads them from the source: RXE, SIW or
  * BOTH; ALONE for one process; EXCLUSIVE if it changes the host, which it must then put back;
  * UNPLUGS if it also takes the link down; SIGNALED if the signal that ends it must be recorded;
- * CLOCKS to run it also with the hosts' clocks apart.
+ * CLOCKS to run it also with the hosts' clocks apart; SLOW if it waits for a minute or more.
  */
 #define SCENARIO(name, ...)                                                                    \
 	static void scenario_##name(struct end *end);                                          \
@@ -66,7 +66,7 @@ struct scenario {
 _Noreturn void give_up(const char *what, const char *file, int line);
 #define MUST(condition) ((condition) ? (void)0 : give_up(#condition, __FILE__, __LINE__))
 
-/* `kind` is finding, also, or where the text must appear: live, report or both. */
+/* `kind` is finding, also, routine, or where the text must appear: live, report or both. */
 __attribute__((format(printf, 2, 3))) void expect(const char *kind, const char *format, ...);
 #define THIS_FILE (strrchr(__FILE__, '/') + 1)
 /* Evaluates a call, which the report must place on this line. */

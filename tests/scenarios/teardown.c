@@ -22,6 +22,7 @@ SCENARIO(flushes_after_disconnect, BOTH)
 	if (end->client) {
 		MUST(!rdma_disconnect(end->id));
 		expect("finding", "none");
+		expect("routine", "flush.teardown");
 	}
 	take_event(end, RDMA_CM_EVENT_DISCONNECTED);
 	rdma_disconnect(end->id);

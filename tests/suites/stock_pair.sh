@@ -2,7 +2,6 @@
 # shellcheck disable=SC2154 # start_server sets $server
 # Mistakes with unmodified programs on two hosts: the client on a, the server on b.
 # Devices: rxe siw
-# Long: siw
 HOSTS=2 CPUS=1
 
 cases() {
@@ -95,15 +94,22 @@ run_write_bw_server_killed() {
     meet listening
     wait_until more_received_than "$(($(received) + 500))"
     stop_server KILL
+    meet dead
   else
     meet listening
     RDMATRACE_LOG=/tmp/client.log recorded "${command[@]}" "$PEER" &
     server=$!
     wait_until grep -Eqs 'rdmatrace: (error|warning)' /tmp/client.log
+    meet dead
+    wait_until has_verdict_while_running
     stop_server
     cp /tmp/client.log .
   fi
   meet ended
+}
+has_verdict_while_running() {
+  rdmatrace report --json trace-a trace-b >running.json
+  (($? == 1))
 }
 received() { cat /sys/class/infiniband/rxe0/ports/1/hw_counters/rcvd_pkts; }
 more_received_than() { (($(received) > $1)); }
@@ -111,4 +117,6 @@ check_write_bw_server_killed() {
   report trace-a trace-b
   matches <(findings) '^error (confirmed|likely) peer.exited$'
   has report.txt "host b"
+  equal "$(jq -c '[.findings[].id, (.processes[] | select(.host == "a").end)]' running.json)" \
+    '["peer.exited","running"]' "the report while the client ran"
 }
