@@ -15,6 +15,20 @@ if(RDMATRACE_PRELOAD_ONLY)
   return()
 endif()
 
+# A test whose programs have time-outs reserves the cores that it needs. The others reserve none,
+# and run at the lowest priority, in the time that guests spend waiting.
+cmake_host_system_information(RESULT cores QUERY NUMBER_OF_LOGICAL_CORES)
+if(cores LESS 2)
+  set(cores 2)
+endif()
+set(CTEST_RESOURCE_SPEC_FILE ${CMAKE_CURRENT_BINARY_DIR}/cores.json PARENT_SCOPE)
+file(WRITE ${CMAKE_CURRENT_BINARY_DIR}/cores.json
+  "{\"version\": {\"major\": 1, \"minor\": 0}, \"local\": [{\"cores\": [{\"id\": \"all\", \"slots\": ${cores}}]}]}")
+set(when_idle nice -n 19)
+
+add_test(NAME lint COMMAND ${when_idle} ${CMAKE_CURRENT_SOURCE_DIR}/lint/run)
+set_tests_properties(lint PROPERTIES COST 2000 ENVIRONMENT BUILD=${PROJECT_BINARY_DIR})
+
 file(GLOB test_groups CONFIGURE_DEPENDS */tests.cmake)
 foreach(group IN LISTS test_groups)
   include(${group})
@@ -40,19 +54,15 @@ function(add_lab_suite suite)
   set(runner ${CMAKE_CURRENT_SOURCE_DIR}/suite)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS suites/${suite}.sh ${scenario_sources})
   file(STRINGS suites/${suite}.sh needs_one_core REGEX "^HOSTS=1 CPUS=1")
-  set(scheduling RUN_SERIAL ON)
+  # Those that need both cores go first, or they would wait for all the others.
+  set(scheduling RESOURCE_GROUPS cores:2 COST 1000)
   if(needs_one_core)
-    set(scheduling COST 100) # they are long, so they start first
+    set(scheduling RESOURCE_GROUPS cores:1 COST 100)
   endif()
   foreach(device IN LISTS ARGN)
     set(boot ${suite}.${device})
-    file(STRINGS suites/${suite}.sh is_long REGEX "^# Long: .*${device}")
-    set(labels lab)
-    if(is_long) # `./dev test` leaves these out, to stay within half an hour on two cores
-      set(labels lab-long)
-    endif()
     add_test(NAME ${boot} COMMAND ${runner} boot ${suite} ${device})
-    set_tests_properties(${boot} PROPERTIES FIXTURES_SETUP ${boot} ${scheduling} LABELS ${labels}
+    set_tests_properties(${boot} PROPERTIES FIXTURES_SETUP ${boot} ${scheduling} LABELS lab
       ENVIRONMENT BUILD=${PROJECT_BINARY_DIR})
     execute_process(COMMAND ${runner} list ${suite} ${device} OUTPUT_VARIABLE cases
       OUTPUT_STRIP_TRAILING_WHITESPACE)
@@ -61,8 +71,8 @@ function(add_lab_suite suite)
     endif()
     string(REPLACE "\n" ";" cases "${cases}")
     foreach(case IN LISTS cases)
-      add_test(NAME ${boot}.${case} COMMAND ${runner} check ${suite} ${device} ${case})
-      set_tests_properties(${boot}.${case} PROPERTIES FIXTURES_REQUIRED ${boot} LABELS ${labels}
+      add_test(NAME ${boot}.${case} COMMAND ${when_idle} ${runner} check ${suite} ${device} ${case})
+      set_tests_properties(${boot}.${case} PROPERTIES FIXTURES_REQUIRED ${boot} LABELS lab
         ENVIRONMENT BUILD=${PROJECT_BINARY_DIR})
     endforeach()
   endforeach()

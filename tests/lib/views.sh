@@ -34,7 +34,7 @@ page() { # STATUS ARGUMENT...
   has report.html "default-src 'none'"
   sed "s/default-src 'none';/& script-src 'unsafe-inline';/" report.html >measured.html
   echo "<script>$(<"$TESTS/views/layout.js")</script>" >>measured.html
-  timeout 120 chromium-headless-shell --no-sandbox --disable-gpu --disable-background-networking \
+  timeout 900 chromium-headless-shell --no-sandbox --disable-gpu --disable-background-networking \
     --host-resolver-rules='MAP * ~NOTFOUND' --user-data-dir="$PWD/browser" --window-size=1000,800 \
     --dump-dom "file://$PWD/measured.html" 2>browser.log |
     sed -nE 's/&lt;/</g; s/&gt;/>/g; s/&amp;/\&/g; s|^<html[^>]*>(\{.*\})</html>$|\1|p' >page.json

@@ -1,7 +1,6 @@
 # shellcheck shell=bash
 # rdma-core's own suite, which provokes errors on purpose. Tracing must change no test's result.
 # Devices: rxe
-# Long: rxe
 HOSTS=1 CPUS=1 LIMIT=400
 
 cases() { printf 'verbs\ncm\n'; }

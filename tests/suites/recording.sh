@@ -2,7 +2,6 @@
 # shellcheck disable=SC2154 # start_server and start_obeying set their pids
 # The recorder, where it needs root or a second host. After the first two cases, each host has its own.
 # Devices: rxe
-# Long: rxe
 HOSTS=2
 # shellcheck source=tests/lib/recorder.sh
 . "$TESTS/lib/recorder.sh"

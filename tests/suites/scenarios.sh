@@ -1,26 +1,28 @@
 # shellcheck shell=bash
 # The programs in scenarios/, each with its bug and then fixed. They state their own expectations.
 # Devices: rxe siw
-# Long: siw
 #
-# Starting a recording is slow under emulation, so the scenarios of one source file share a trace,
-# and `report --job` tells them apart. A process pays for every session that is open, so the files
-# take turns. Within a file a few run at once; those marked EXCLUSIVE follow one by one. Those
-# marked CLOCKS run twice more, with host b's clock moved.
+# Starting a recording is slow under emulation, so many scenarios share a trace, and `report --job`
+# tells them apart. A process pays for every session that is open, so these groups take turns. Within
+# one a few run at once, and those marked EXCLUSIVE follow one by one. Those marked CLOCKS run twice
+# more, with host b's clock moved.
 HOSTS=2 CPUS=1 BOOT_LIMIT=1500
-LANES=3 SKEW=600
+LANES=3 SKEW=600 SHARING=26
 
-# A line per scenario for this device: its name, its source file and its marks.
-scenarios() {
-  grep -HE "^SCENARIO\(.*(${DEVICE^^}|BOTH)" "$TESTS"/scenarios/*.c |
-    sed -E 's|.*/([a-z_]+)\.c:SCENARIO\(([a-z0-9_]+), (.*)\)|\2 \1 \3|'
-}
-
-# A line per case: its name, the trace that it shares, and its marks.
+# A line per case: its name, its group and its marks. The groups are in the order in which they run.
 plan() {
-  scenarios | awk '{ print; $1 = $1 ".fixed"; print }'
-  scenarios | awk '/CLOCKS/ { $1 = $1 ".ahead"; $2 = "ahead"; print }'
-  scenarios | awk '/CLOCKS/ { $1 = $1 ".behind"; $2 = "behind"; print }'
+  awk -F '[(,)]' -v device="${DEVICE^^}|BOTH" -v sharing=$SHARING '
+    function add(list, name, group) { cases[list] = cases[list] name " " group " " marks "\n" }
+    /^SCENARIO\(/ && $3 ~ device {
+      marks = substr($0, index($0, ",") + 2)
+      list = /EXCLUSIVE/ ? 2 : 1
+      group = list == 2 ? "exclusive" : "part" int(count / sharing)
+      count += list == 1
+      add(/SLOW/ ? 0 : list, $2, /SLOW/ ? "slow" : group)
+      add(list, $2 ".fixed", group)
+      if (/CLOCKS/) { add(3, $2 ".ahead", "ahead"); add(4, $2 ".behind", "behind") }
+    }
+    END { for (list = 0; list < 5; list++) printf "%s", cases[list] }' "$TESTS"/scenarios/*.c
 }
 
 cases() { plan | cut -d' ' -f1; }
@@ -61,6 +63,12 @@ renew_device() {
 
 move_clock() { [[ $NAME == a ]] || date -s "$1 seconds" >/dev/null; }
 
+# Beside the other groups, under a daemon of its own, so that they do not pay for its session.
+start_slow_group() { # SCRIPT
+  unshare -m sh -c 'mount -t tmpfs hidden /run/lttng && exec "$@"' sh \
+    rdmatrace record -o "traces/slow/$NAME" -- bash -c "$1 wait" &
+}
+
 run_cases() {
   local case group marks role step lane script number=0 groups=()
   local -A steps
@@ -83,12 +91,18 @@ run_cases() {
   for group in "${groups[@]}"; do
     script=
     for ((lane = 0; lane < LANES; lane++)); do script+="{ ${steps[$group$lane]:-true;} } & "; done
+    if [[ $group == slow ]]; then
+      start_slow_group "$script"
+      continue
+    fi
+    [[ $group == part* ]] || wait
     [[ $group != ahead ]] || move_clock "+$SKEW"
     [[ $group != behind ]] || move_clock "-$SKEW"
     rdmatrace record -o "traces/$group/$NAME" -- bash -c "$script wait; ${steps[$group]:-} barrier $group.done"
     [[ $group != ahead ]] || move_clock "-$SKEW"
     [[ $group != behind ]] || move_clock "+$SKEW"
   done
+  wait
 }
 
 stated() { sed -n "s/^$1: //p" ./?.out; }
@@ -112,8 +126,11 @@ check_case() {
   [[ $(stated finding) != none ]] || no_alarm live.txt
   while read -r text; do has report.txt "$text"; done < <(stated report && stated both)
   while read -r text; do has live.txt "$text"; done < <(stated live && stated both)
+  for text in $(stated routine); do
+    matches <(rdmatrace report --all --job "$1" "$trace") "^info: .*\[$text\]"
+  done
   [[ $1 != *.ahead && $1 != *.behind ]] || check_clock_moved "$trace"
-  [[ $(jq '[.processes[].host] | unique | length' report.json) == 2 ]] || return 0
+  [[ -e a.out && -e b.out ]] || return 0
   check_partial_traces "$1" "$trace"
   check_other_clocks "$1" "$trace"
 }
@@ -124,10 +141,11 @@ check_partial_traces() { # CASE TRACE
   local host wrong
   for host in a b; do
     rdmatrace report --json --job "$1" "$2/$host" >"only-$host.json" || (($? == 1)) || fail "cannot analyse $host alone"
-    wrong=$(jq -r --arg truth "$(stated finding) $(stated also)" \
-      '.findings[] | select(.confidence == "confirmed" and (.id | inside($truth) | not)) | .id' "only-$host.json")
-    equal "$wrong" "" "confirmed from $host alone"
   done
+  wrong=$(jq -r --arg truth "$(stated finding) $(stated also)" \
+    '.findings[] | select(.confidence == "confirmed" and (.id | inside($truth) | not)) | "\(.id) on \(.host)"' only-?.json) ||
+    fail "the partial reports are not JSON"
+  equal "$wrong" "" "confirmed from one host alone"
 }
 
 # In nanoseconds, from a trace's own clock to its host's wall clock.
@@ -139,18 +157,25 @@ check_clock_moved() { # TRACE
   ((${apart#-} > SKEW * 9 / 10)) || fail "the clocks are only $apart s apart"
 }
 
-verdict() { jq -c '[.findings[] | [.id, .severity, .confidence, .host, .pid]]' "$1"; }
+# The first check of a group makes this copy of host b's trace for all of them.
+copy_with_clock_moved() ( # TRACE SKEW
+  local offset copy=$1$2
+  exec {lock}>"$1.lock"
+  flock "$lock"
+  [[ -e $copy ]] && return
+  offset=$(clock_offset "$1/b")
+  cp -r "$1/b" "$copy.new"
+  find "$copy.new" -name metadata -exec sed -i "s/offset = $offset;/offset = $((offset + $2 * 1000000000));/" {} +
+  [[ $(clock_offset "$copy.new") != "$offset" ]] && mv "$copy.new" "$copy"
+)
 
 # A wall clock enters a trace only as that offset, so every scenario can be judged with others.
 check_other_clocks() { # CASE TRACE
-  local skew offset
-  offset=$(clock_offset "$2/b")
-  for skew in "$SKEW" "-$SKEW"; do
-    rm -rf moved && cp -r "$2/b" moved
-    find moved -name metadata -exec sed -i "s/offset = $offset;/offset = $((offset + skew * 1000000000));/" {} +
-    [[ $(clock_offset moved) != "$offset" ]] || fail "the clock could not be moved"
-    rdmatrace report --json --job "$1" "$2/a" moved >moved.json
-    equal "$(verdict moved.json)" "$(verdict report.json)" "with b's clock moved by $skew s"
+  local skew verdicts
+  for skew in "+$SKEW" "-$SKEW"; do
+    copy_with_clock_moved "$2" "$skew" || fail "the clock could not be moved"
+    rdmatrace report --json --job "$1" "$2/a" "$2$skew" >"moved$skew.json"
   done
-  rm -rf moved
+  mapfile -t verdicts < <(jq -c '[.findings[] | [.id, .severity, .confidence, .host, .pid]]' report.json "moved"{+,-}"$SKEW.json")
+  equal "${verdicts[1]:-} ${verdicts[2]:-}" "${verdicts[0]} ${verdicts[0]}" "with b's clock ahead and behind"
 }

@@ -3,7 +3,6 @@
 # The views, on real traces from two hosts whose clocks disagree: rank 0 on a, rank 1 on b. And the
 # two ways to install, which share this boot.
 # Devices: rxe
-# Long: rxe
 HOSTS=2
 
 # shellcheck source=tests/lib/views.sh

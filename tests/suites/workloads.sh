@@ -2,7 +2,6 @@
 # shellcheck disable=SC2154 # start_server sets $server
 # Healthy, unmodified programs on one host, at the `errors` and `full` levels.
 # Devices: rxe siw
-# Long: rxe siw
 HOSTS=1 CPUS=1
 NEWER=$BUILD/rdma-core-65
 
