@@ -113,6 +113,8 @@ void rt_after_refusal(const struct rt_post *post, int result, struct rt_ring_mar
 	visit_accepted(post, accepted.posted);
 	has_refused &= rt_ring_read(ring, first, &refused);
 	rt_ring_roll_back(ring, accepted);
+	if (post->qp && accepted.posted > post->mark.posted)
+		rt_measure_depth(post->qp, ring);
 
 	/* Spinning on a full queue is normal flow control. */
 	if ((refusals > REFUSALS_RECORDED && refusals & (refusals - 1) && event.error == ENOMEM) ||

@@ -199,6 +199,8 @@ RT_LONG_PATH int post_sends(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ib
 	mark = rt_ring_mark(&tracked->send);
 	opcodes = record_sends(tracked, wr, NULL, &origin);
 	result = tracked->post_send(qp, wr, bad);
+	if (RT_LIKELY(!result))
+		rt_watch_send_depth(tracked);
 	if (RT_UNLIKELY(result || tracked->send.traced ||
 			opcodes & ~RT_READ(tracked->send.quiet_opcodes))) {
 		struct rt_post post = { RT_EV_ibv_post_send, tracked, NULL,
@@ -231,6 +233,7 @@ int rt_post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr *
 	result = tracked->post_send(qp, wr, bad);
 	if (RT_UNLIKELY(result))
 		return send_refused(tracked, bad, result);
+	rt_watch_send_depth(tracked);
 	return finish_simple_post(tracked, NULL, &tracked->send);
 }
 
@@ -289,6 +292,8 @@ RT_LONG_PATH int post_receives(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct
 	mark.posted = RT_READ(tracked->recv.posted);
 	record_receives(&tracked->recv, wr, NULL, &origin);
 	result = tracked->post_recv(qp, wr, bad);
+	if (RT_LIKELY(!result))
+		rt_watch_recv_depth(tracked);
 	after_receives((struct rt_post){ RT_EV_ibv_post_recv, tracked, NULL, &tracked->recv, mark,
 					 origin },
 		       wr, bad, result);
@@ -306,6 +311,7 @@ int rt_post_recv(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr *
 	result = tracked->post_recv(qp, wr, bad);
 	if (RT_UNLIKELY(result))
 		return receive_refused(tracked, bad, result);
+	rt_watch_recv_depth(tracked);
 	return finish_simple_post(tracked, NULL, &tracked->recv);
 }
 
@@ -364,10 +370,12 @@ int rt_bind_mw(struct ibv_qp *qp, struct ibv_mw *mw, struct ibv_mw_bind *bind)
 	post.mark = rt_ring_mark(post.ring);
 	record_send(post.qp, &wr, &post.origin);
 	result = real(qp, mw, bind);
-	if (result)
+	if (result) {
 		rt_after_refusal(&post, result, post.mark);
-	else
+	} else {
+		rt_watch_send_depth(post.qp);
 		rt_after_post(&post);
+	}
 	rt_guard_leave(&post.ring->guard, hold);
 	return result;
 }

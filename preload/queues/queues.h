@@ -89,6 +89,12 @@ struct rt_batch {
 	uint32_t opcodes;
 };
 
+/* A queue can be deeper than ever only when posts lead completions by more than the allowance. */
+struct rt_depth {
+	uint64_t allowance;
+	uint32_t deepest;
+};
+
 struct rt_tracked_qp {
 	struct rt_entry entry;
 	const struct ibv_qp *qp;
@@ -98,6 +104,7 @@ struct rt_tracked_qp {
 
 	/* Written under the guard of the CQ that they arrive on. */
 	uint64_t send_completed, recv_completed, recv_bytes;
+	struct rt_depth send_depth, recv_depth;
 
 	struct rt_batch *batch;
 	struct rt_map destinations; /* of datagrams; under the send ring's guard */
@@ -230,6 +237,23 @@ static inline const void *rt_queue_of(const struct rt_post *post)
 void rt_after_post(const struct rt_post *post);
 /* Whatever the ring holds beyond `accepted` was refused, and is taken back. */
 void rt_after_refusal(const struct rt_post *post, int result, struct rt_ring_mark accepted);
+
+/* depth.c. Called with the ring's guard held. */
+void rt_measure_depth(struct rt_tracked_qp *qp, const struct rt_ring *ring);
+
+RT_INLINE void rt_watch_send_depth(struct rt_tracked_qp *qp)
+{
+	if (RT_UNLIKELY(qp->send.posted - RT_READ(qp->send_completed) >
+			RT_READ(qp->send_depth.allowance)))
+		rt_measure_depth(qp, &qp->send);
+}
+
+RT_INLINE void rt_watch_recv_depth(struct rt_tracked_qp *qp)
+{
+	if (RT_UNLIKELY(qp->recv.posted - RT_READ(qp->recv_completed) >
+			RT_READ(qp->recv_depth.allowance)))
+		rt_measure_depth(qp, &qp->recv);
+}
 
 /* traffic.c: the `full` level. Called with the queue's guard held. */
 void rt_trace_requests(const struct rt_post *post, uint64_t first, uint64_t end);

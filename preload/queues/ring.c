@@ -265,16 +265,21 @@ bool rt_ring_read(const struct rt_ring *ring, uint64_t index, struct rt_posted *
 
 uint64_t rt_ring_first_unretired(const struct rt_ring *ring, uint64_t completed)
 {
-	uint64_t low = rt_ring_oldest(ring), high = RT_ACQUIRE(ring->posted);
+	uint64_t oldest = rt_ring_oldest(ring), held = RT_ACQUIRE(ring->posted) - oldest;
+	uint32_t capacity = ring->capacity, low = 0, high = held < capacity ? held : capacity,
+		 start;
 
-	while (ring->slots && low < high) {
-		uint64_t middle = low + (high - low) / 2;
+	if (!ring->slots || (int64_t)held <= 0)
+		return oldest;
+	start = oldest % capacity;
+	while (low < high) {
+		uint32_t middle = (low + high) / 2, at = start + middle;
 
-		if ((int32_t)(RT_READ(ring->slots[middle % ring->capacity].ordinal) -
-			      (uint32_t)completed) < 0)
+		at -= at < capacity ? 0 : capacity;
+		if ((int32_t)(RT_READ(ring->slots[at].ordinal) - (uint32_t)completed) < 0)
 			low = middle + 1;
 		else
 			high = middle;
 	}
-	return low;
+	return oldest + low;
 }

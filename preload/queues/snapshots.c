@@ -134,7 +134,8 @@ static void record_counts(struct rt_tracked_qp *qp, enum rt_snapshot_reason reas
 		  .last_unsignaled = RT_ACQUIRE(qp->send.posted) -
 				     rt_ring_first_unretired(&qp->send, RT_READ(qp->send.signaled)),
 		  .cq_armed = cq && RT_READ(cq->armed), .cq_drained = is_drained(cq),
-		  .exact = rt_counts_are_exact(qp));
+		  .exact = rt_counts_are_exact(qp), .deepest_send = RT_READ(qp->send_depth.deepest),
+		  .deepest_recv = RT_READ(qp->recv_depth.deepest));
 }
 
 void rt_snapshot_qp(struct rt_tracked_qp *qp, enum rt_snapshot_reason reason)

@@ -268,6 +268,7 @@ void rt_reset_qp(struct rt_tracked_qp *qp)
 	RT_WRITE(qp->send_completed, 0);
 	RT_WRITE(qp->recv_completed, 0);
 	RT_WRITE(qp->recv_bytes, 0);
+	qp->send_depth = qp->recv_depth = (struct rt_depth){ 0 };
 	qp->send_failed = qp->recv_failed = qp->flushed = 0;
 	qp->completed_seen = qp->largest_acked = qp->listed_up_to = 0;
 	qp->stalled_since = qp->reported_ms = 0;

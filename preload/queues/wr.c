@@ -228,6 +228,8 @@ static int wr_complete(struct ibv_qp_ex *qp)
 	struct rt_tracked_qp *tracked = tracked_of(qp);
 	int result = tracked->batch->real.qp.wr_complete(qp);
 
+	if (RT_LIKELY(!result))
+		rt_watch_send_depth(tracked);
 	if (RT_UNLIKELY(result) ||
 	    RT_UNLIKELY(tracked->batch->opcodes & ~tracked->send.quiet_opcodes))
 		return after_batch(tracked, result, RT_PASS_CALLER());

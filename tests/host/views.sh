@@ -20,12 +20,19 @@ test_views_count_exactly() {
     json_is stats.json '[.leaks[].kind] | sort' '["dev","list","mr","pd"]'
     json_is stats.json '.leaks[0] | [.count, .bytes, .site, .alive_at]' "[1,1048576,\"cases.c:$line\",\"exit\"]"
     json_is stats.json '[.setup[] | [.phase, .count]]' '[["qp_to_rtr",2],["qp_to_rts",2]]'
+    json_is stats.json '[.qps[], .pairs[] | [.deepest_send_queue, .deepest_recv_queue, .depth_exact]]' '[[16,3,true],[16,0,true],[16,3,true]]'
   done
-  json_is stats.json '.qps[0] | [.deepest_send_queue, .deepest_recv_queue, .fully_traced, .latency.count]' '[16,3,true,100]'
+  json_is stats.json '.qps[0] | [.fully_traced, .latency.count]' '[true,100]'
   rdmatrace stats full >stats.txt
   has stats.txt "sends 1632 (102 KiB), receives 3 (300 B received), completions 105 (0 failed, 0 flushed), empty polls 7"
   matches stats.txt "mr +1 +1.00 MiB +ibv_reg_mr +cases.c:$line "
   lacks stats.txt '>='
+}
+
+test_views_find_the_deepest_queue() {
+  record_case trace errors random_depths
+  stats_json trace
+  json_is stats.json '[.qps | sort_by(.qp_num)[].deepest_send_queue]' "[$(grep -E '^[0-9]+$' a.out | paste -sd,)]"
 }
 
 test_views_admit_what_is_not_known() {

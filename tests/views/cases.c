@@ -75,6 +75,35 @@ CASE(known)
 	MUST(!ibv_destroy_qp(rig->qp) && !ibv_destroy_cq(rig->cq) && !ibv_dereg_mr(rig->mr));
 }
 
+/* Posts, some of them signaled, and polls in a random order. Returns the most outstanding. */
+static int post_and_poll_at_random(struct rig *rig, unsigned int seed)
+{
+	int posted = 0, retired = 0, deepest = 0, signaled_one_in = 1 + (int)seed % 5;
+	struct ibv_send_wr *bad;
+	struct ibv_wc wc;
+
+	for (int step = 0; step < 300; step++) {
+		if (rand_r(&seed) % (signaled_one_in + 1)) {
+			rig->write.wr_id = ++posted;
+			rig->write.send_flags =
+				rand_r(&seed) % signaled_one_in ? 0 : IBV_SEND_SIGNALED;
+			MUST(!ibv_post_send(rig->qp, &rig->write, &bad));
+		} else if (ibv_poll_cq(rig->cq, 1, &wc)) {
+			retired = (int)wc.wr_id;
+		}
+		deepest = posted - retired > deepest ? posted - retired : deepest;
+	}
+	return deepest;
+}
+
+CASE(random_depths)
+{
+	for (unsigned int seed = 0; seed < 20; seed++) {
+		rig_open(rig, 300);
+		printf("%d\n", post_and_poll_at_random(rig, seed));
+	}
+}
+
 CASE(killed)
 {
 	rig_open(rig, 64);

@@ -41,7 +41,7 @@ static struct rt_text cell_text(json_object *row, const struct rt_column *column
 				 column->format == RT_AS_BYTES ? rt_size_text(number).text
 							       : json_object_get_string(value));
 	case RT_AS_DEPTH:
-		bound = !flag(row, "fully_traced");
+		bound = !flag(row, "depth_exact");
 		marks->shallow |= bound;
 		return bound && !number ? rt_format("-")
 					: rt_format("%s%" PRIu64, bound ? ">=" : "", number);
@@ -142,11 +142,11 @@ static void print_notes(const struct rt_stats *stats, const struct marks *marks)
 			       "normally, "
 			       "or its completions name no QP.");
 	if (marks->shallow)
-		puts(full ? "Depths with >= are samples, and latencies can be wrong: the trace "
-			    "lacks "
-			    "some requests or completions."
-			  : "Depths with >= are samples. For exact depths, and latencies, record "
-			    "with --level full.");
+		puts(full ? "Depths with >= are lower bounds, and latencies can be wrong: the "
+			    "trace "
+			    "lacks some requests or completions."
+			  : "Depths with >= are lower bounds. For exact ones, record with --level "
+			    "full.");
 }
 
 void rt_print_stats_text(struct rt_stats *stats, guint most_rows)

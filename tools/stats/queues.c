@@ -107,12 +107,8 @@ static void take_qp_snapshot(struct rt_queue_figures *qp, const struct rt_ev_qp_
 		!snapshot->exact && (snapshot->send_posted || snapshot->recv_posted || qp->srq);
 	if (!snapshot->exact)
 		return;
-	counts->deepest_send =
-		MAX(counts->deepest_send, minus(snapshot->send_signaled,
-						snapshot->send_completed + snapshot->send_failed));
-	counts->deepest_recv =
-		MAX(counts->deepest_recv,
-		    minus(snapshot->recv_posted, snapshot->recv_completed + snapshot->recv_failed));
+	counts->deepest_send = snapshot->deepest_send;
+	counts->deepest_recv = snapshot->deepest_recv;
 }
 
 static void post_send(struct rt_queue_figures *qp, const struct rt_event *event)
@@ -272,6 +268,16 @@ bool rt_is_fully_traced(const struct rt_queue_figures *queue)
 	       traced->recv_completions >= counted->recv_completions;
 }
 
+/* An SRQ keeps no count of its own, and a trace may lack a QP's. */
+bool rt_knows_depth(const struct rt_queue_figures *queue)
+{
+	const struct rt_counts *counted = &queue->counted;
+
+	return rt_is_fully_traced(queue) ||
+	       (rt_is_exact(queue) && (counted->deepest_send || !counted->send_requests) &&
+		(counted->deepest_recv || !counted->recv_requests));
+}
+
 static void find_peer(const struct rt_stats *stats, struct rt_queue_figures *qp)
 {
 	struct rt_end peer;
@@ -309,6 +315,7 @@ static void add_to_pair(struct rt_pair_figures *pair, const struct rt_queue_figu
 	pair->qps++;
 	pair->exact &= rt_is_exact(qp);
 	pair->traced &= rt_is_fully_traced(qp);
+	pair->depth_known &= rt_knows_depth(qp);
 }
 
 /* Programs reset a QP just before they destroy it, which starts no connection. */
@@ -340,7 +347,7 @@ void rt_finish_traffic(struct rt_stats *stats)
 		if (!pair || pair->actor != qp->actor || pair->peer != qp->peer) {
 			pair = g_new(struct rt_pair_figures, 1);
 			*pair = (struct rt_pair_figures){ qp->actor, qp->peer, .exact = true,
-							  .traced = true };
+							  .traced = true, .depth_known = true };
 			g_ptr_array_add(stats->pairs, pair);
 			g_hash_table_remove_all(cqs_counted);
 		}

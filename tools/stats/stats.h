@@ -48,7 +48,7 @@ struct rt_pair_figures {
 	const struct rt_actor *actor, *peer;
 	uint64_t qps;
 	struct rt_counts counts;
-	bool exact, traced;
+	bool exact, traced, depth_known;
 };
 
 enum rt_phase {
@@ -104,6 +104,7 @@ void rt_add_counts(struct rt_counts *sum, const struct rt_counts *counts);
 bool rt_is_exact(const struct rt_queue_figures *queue);
 /* True if the trace has every request and completion, so that depths and latencies are right. */
 bool rt_is_fully_traced(const struct rt_queue_figures *queue);
+bool rt_knows_depth(const struct rt_queue_figures *queue);
 void rt_free_queue_figures(void *queue);
 
 /* resources.c */
@@ -120,7 +121,7 @@ enum rt_format {
 	RT_AS_NUMBER,
 	RT_AS_COUNT, /* a lower bound unless the row is `exact` */
 	RT_AS_BYTES, /* likewise */
-	RT_AS_DEPTH, /* a lower bound unless the row is `fully_traced` */
+	RT_AS_DEPTH, /* a lower bound unless the row has `depth_exact` */
 	RT_AS_SIZE,
 	RT_AS_DURATION,
 	RT_AS_SECONDS,

@@ -138,6 +138,7 @@ static json_object *pair_row(G_GNUC_UNUSED const struct rt_stats *stats, const v
 	RT_SET(row, "peer", process_row(pair->peer));
 	RT_SET_NUMBER(row, "qps", pair->qps);
 	add_connection(row, &pair->counts, pair->exact, pair->traced);
+	SET_FLAG(row, "depth_exact", pair->depth_known);
 	return row;
 }
 
@@ -176,6 +177,7 @@ static json_object *qp_row(G_GNUC_UNUSED const struct rt_stats *stats, const voi
 		       qp->peer_qp_num ? json_object_new_uint64(qp->peer_qp_num) : NULL);
 	RT_SET(row, "peer", peer);
 	add_connection(row, &counts, rt_is_exact(qp), rt_is_fully_traced(qp));
+	SET_FLAG(row, "depth_exact", rt_knows_depth(qp));
 	RT_SET(row, "latency",
 	       qp->latency.count ? with_percentiles(json_object_new_object(), &qp->latency) : NULL);
 	return row;
@@ -209,6 +211,7 @@ static json_object *srq_row(G_GNUC_UNUSED const struct rt_stats *stats, const vo
 	RT_SET_NUMBER(row, "deepest_recv_queue", rt_counts_of(item).deepest_recv);
 	SET_FLAG(row, "exact", rt_is_exact(item));
 	SET_FLAG(row, "fully_traced", rt_is_fully_traced(item));
+	SET_FLAG(row, "depth_exact", rt_knows_depth(item));
 	return row;
 }
 
