@@ -230,6 +230,31 @@ void rt_check_no_listener(const struct rt_job *job, struct rt_failure *failure)
 	free(owners.item);
 }
 
+void rt_find_port_holder(const struct rt_job *job, struct rt_failure *failure)
+{
+	const struct rt_event *event = &failure->event;
+	uint32_t port =
+		event->type == RT_EV_rdma_listen ? event->listen.src.port : event->address.src.port;
+
+	RT_EACH_PROCESS(engine, job) {
+		if (engine == failure->engine ||
+		    !rt_same_kernel(&engine->process, &failure->engine->process))
+			continue;
+		RT_EACH_OBJECT(const struct rt_id, id, &engine->process, RT_KIND_ID) {
+			struct listener holder;
+
+			if (!rt_happened(&id->listening) || id->src.port != port)
+				continue;
+			holder = measure(job, &(struct rt_side){ engine, NULL, id }, failure);
+			if (distance(&holder))
+				continue;
+			rt_evidence(&failure->finding, "at that time, %s.",
+				    listener_text(&holder).text);
+			return;
+		}
+	}
+}
+
 /* The last thing that went wrong in the peer between its hearing of the request and its refusal. */
 static struct rt_failure *failed_just_before(const struct rt_peer *peer)
 {

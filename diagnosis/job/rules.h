@@ -49,6 +49,7 @@ void rt_add_peer_depths(struct rt_failure *failure, const struct rt_peer *peer);
 
 /* handshakes.c */
 void rt_check_no_listener(const struct rt_job *job, struct rt_failure *failure);
+void rt_find_port_holder(const struct rt_job *job, struct rt_failure *failure);
 void rt_check_rejection(const struct rt_job *job, struct rt_failure *failure);
 void rt_check_unreachable(const struct rt_job *job, struct rt_failure *failure);
 

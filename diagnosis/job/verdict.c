@@ -151,6 +151,8 @@ static void explain_handshake(const struct rt_job *job, struct rt_failure *failu
 		rt_check_rejection(job, failure);
 	else if (failure->finding.id == RT_CAUSE_CM_UNREACHABLE)
 		rt_check_unreachable(job, failure);
+	else if (failure->finding.id == RT_CAUSE_CM_PORT_IN_USE)
+		rt_find_port_holder(job, failure);
 }
 
 static void explain_silence(const struct rt_job *job, struct rt_failure *failure)

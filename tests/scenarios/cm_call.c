@@ -1,4 +1,6 @@
 /* Addresses that rdma_cm cannot use, and calls that are out of turn. */
+#include <sys/wait.h>
+
 #include "alone.h"
 
 static struct rdma_cm_id *new_id(struct end *end)
@@ -101,6 +103,29 @@ SCENARIO(port_in_use, BOTH, ALONE)
 	EXPECT_ERROR("cm.port-in-use");
 	expect("both", "port %d is already bound", end->port);
 	expect("both", "this process holds it");
+}
+
+SCENARIO(port_held_by_other_process, RXE, ALONE)
+{
+	int listening[2], finished[2];
+	pid_t holder;
+	char byte;
+
+	MUST(!pipe(listening) && !pipe(finished) && (holder = fork()) >= 0);
+	if (!holder) {
+		listen_on(end, end->port);
+		close(listening[1]);
+		close(finished[1]);
+		exit(read(finished[0], &byte, 1) != 0);
+	}
+	close(listening[1]);
+	MUST(!read(listening[0], &byte, 1));
+	REFUSED(end, -1,
+		rdma_bind_addr(new_id(end), address_of(end->self, end->port + end->fixed)));
+	close(finished[1]);
+	MUST(waitpid(holder, NULL, 0) == holder);
+	EXPECT_ERROR("cm.port-in-use");
+	expect("report", "at that time, pid %d on host", holder);
 }
 
 SCENARIO(route_step_skipped, BOTH, ALONE)
