@@ -14,7 +14,7 @@
 bool rt_has_ended(const struct rt_process *process)
 {
 	return process->signal || process->exited || process->recorded_to_end ||
-	       !process->still_recording;
+	       (!process->still_recording && !process->left_running);
 }
 
 bool rt_crashed(const struct rt_process *process)

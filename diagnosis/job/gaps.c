@@ -44,7 +44,13 @@ static bool fell_silent(const struct rt_process *process, unsigned int seconds)
 static bool is_running(const struct rt_process *process, unsigned int unused)
 {
 	(void)unused;
-	return !rt_has_ended(process);
+	return process->still_recording && !rt_has_ended(process);
+}
+
+static bool outlived_recording(const struct rt_process *process, unsigned int unused)
+{
+	(void)unused;
+	return !process->still_recording && !rt_has_ended(process);
 }
 
 static bool has_level(const struct rt_process *process, unsigned int level)
@@ -94,6 +100,11 @@ void rt_list_gaps(struct rt_job *job)
 			    "suspended, it ran another program, or LTTng dropped it as too slow "
 			    "(raise LTTNG_APP_SOCKET_TIMEOUT for lttng-sessiond).",
 			    who.text, SILENT_SECONDS);
+	if (find(job, outlived_recording, 0, &who))
+		rt_add_line(&job->gaps,
+			    "the command that started %s ended first, and the recording with it. "
+			    "Keep the program in the foreground, or wait for it.",
+			    who.text);
 	if (find(job, is_running, 0, &who))
 		rt_add_line(&job->gaps,
 			    "the trace of %s is still being written, and may lack the last few "

@@ -176,6 +176,7 @@ struct rt_process {
 	bool started, exited;
 	bool recorded_to_end; /* its `record` saw the command end */
 	bool command_failed;  /* and it ended with a signal or a status other than 0 */
+	bool left_running;    /* it outlived that command */
 	bool still_recording; /* its trace was read while it was being written */
 	bool oom_killed;
 	int32_t exit_status, signal;

@@ -185,6 +185,20 @@ test_report_reads_a_running_job() {
   no_gaps
 }
 
+test_record_tells_the_living_from_the_vanished() {
+  local orders
+  mkfifo orders answers
+  exec {orders}<>orders
+  rdmatrace record -o living -- bash -c "standin_case obey <orders >answers $orders>&- & read -r <answers" 2>a.log
+  exec {orders}>&-
+  report living
+  equal "$(ends)" unknown "end of a process that lives on"
+  has_gap "the command that started .* ended first"
+  rdmatrace record -o gone -- bash -c 'sleep 2 & standin_case overrun _exit; true' >a.out 2>a.log
+  report gone
+  equal "$(ends)" vanished "end of one that is gone"
+}
+
 test_record_prints_the_report() {
   rdmatrace record -o trace -- standin_case repeats >a.out 2>a.log
   rdmatrace record -o trace --report -- bash -c 'standin_case overrun; exit 4' >a.out 2>a.log

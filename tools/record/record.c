@@ -109,10 +109,15 @@ static char **extend(char **environment, const char *name, const char *addition)
 	return g_environ_setenv(environment, name, value, TRUE);
 }
 
+static char *ids_of(const struct launch *launch)
+{
+	return g_strdup_printf("%" PRIx64 ":%" PRIx64, launch->run.id, launch->id);
+}
+
 static char **child_environment(const struct launch *launch)
 {
 	g_autofree char *library = g_build_filename(launch->library_folder, LIBRARY, NULL);
-	g_autofree char *ids = g_strdup_printf("%" PRIx64 ":%" PRIx64, launch->run.id, launch->id);
+	g_autofree char *ids = ids_of(launch);
 	char **environment = g_get_environ();
 
 	if (access(library, R_OK)) {
@@ -142,7 +147,8 @@ static void *load_provider(void *data)
 }
 
 /* This also means that no recording is empty: the report can say why it holds no process. */
-static void record_exit(const struct launch *launch, const struct rt_child *child)
+static void record_exit(const struct launch *launch, const struct rt_child *child,
+			const char *survivors)
 {
 	int status = child->status;
 	struct rt_event event = {
@@ -158,7 +164,8 @@ static void record_exit(const struct launch *launch, const struct rt_child *chil
 				  .command = launch->command[0],
 				  .status = WIFEXITED(status) ? WEXITSTATUS(status) : 0,
 				  .signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0,
-				  .oom_killed = child->oom_killed },
+				  .oom_killed = child->oom_killed,
+				  .left_running = survivors },
 	};
 
 	rt_wait_for_room(&launch->welcome.logbook, RT_CONTROL_CHANNEL);
@@ -202,9 +209,12 @@ static void say_where(const char *folder)
 static void finish(const struct launch *launch, const struct rt_child *child)
 {
 	const char *folder = launch->welcome.folder;
+	g_autofree char *ids = ids_of(launch);
+	g_autofree char *setting = g_strconcat(RT_RUN_VARIABLE "=", ids, NULL);
+	g_autofree char *survivors = rt_find_survivors(setting);
 	enum rt_leaving leaving;
 
-	record_exit(launch, child);
+	record_exit(launch, child, survivors);
 	leaving = rt_leave_keeper(launch->keeper);
 	if (leaving == RT_KEEPER_DIED && rt_recover(folder) == RT_RECOVERED)
 		leaving = RT_LEFT_LAST;

@@ -117,6 +117,9 @@ struct rt_child rt_run_child(char *const *argv, char *const *environment, GThrea
 			     void *data);
 _Noreturn void rt_exit_like(int wait_status);
 
+/* survivors.c. The pids of the newer processes that have this NAME=VALUE in their environment. */
+char *rt_find_survivors(const char *setting);
+
 /* oom.c. The file in which this process's cgroup counts the OOM killer's victims, or -1. */
 int rt_oom_counter_open(void);
 uint64_t rt_oom_kills(int counter);

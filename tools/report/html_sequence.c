@@ -397,7 +397,8 @@ static void add_unrecorded_steps(const struct rt_page *page, struct side *ours, 
 	if (!last || !last->failed)
 		add_last_step(ours, (struct step){ .time = ours->until, .failed = true },
 			      ours->failure->finding.summary ?: "", "");
-	if (peer && !peer->process.exited && !peer->process.still_recording && end <= theirs->until)
+	if (peer && !peer->process.exited && !peer->process.still_recording &&
+	    !peer->process.left_running && end <= theirs->until)
 		add_last_step(
 			theirs,
 			(struct step){ .side = 1, .time = end, .failed = peer->process.signal },

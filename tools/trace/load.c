@@ -34,12 +34,14 @@ static void replay_all(const struct rt_store *store, struct rt_progress *progres
 static void apply_exit(const GPtrArray *launched, const struct rt_event *event)
 {
 	const struct rt_ev_command_exit *ended = &event->command_exit;
+	g_autofree char *survivors = g_strdup_printf(" %s ", ended->left_running ?: "");
 	struct rt_process *child = NULL;
 
 	for (guint i = 0; i < launched->len; i++) {
 		struct rt_process *process = launched->pdata[i];
 
-		process->recorded_to_end = true;
+		process->left_running = strstr(survivors, rt_format(" %u ", process->pid).text);
+		process->recorded_to_end = !process->left_running;
 		process->command_failed = ended->signal || ended->status;
 		if (process->pid == ended->child &&
 		    (!child || process->first_time > child->first_time))
