@@ -13,21 +13,23 @@
 
 /* For values that one thread writes while others may read: plain moves, and no data race. */
 #define RT_READ(place) __atomic_load_n(&(place), __ATOMIC_RELAXED)
-#define RT_WRITE(place, value) __atomic_store_n(&(place), value, __ATOMIC_RELAXED)
 #define RT_ADD(place, amount) RT_WRITE(place, RT_READ(place) + (amount))
 #define RT_ACQUIRE(place) __atomic_load_n(&(place), __ATOMIC_ACQUIRE)
-#define RT_RELEASE(place, value) __atomic_store_n(&(place), value, __ATOMIC_RELEASE)
 
 /*
- * For the data path. GCC folds no atomic load into another instruction, which costs a tenth of a
+ * For the data path. GCC folds no atomic access into another instruction, which costs a tenth of a
  * post. On x86 plain ones make the same accesses, and the barrier keeps each where it is written.
  */
 #if defined(__x86_64__) && !defined(__SANITIZE_THREAD__)
 #define RT_BARRIER() __asm__ volatile("" ::: "memory")
+#define RT_WRITE(place, value) ((void)(*(volatile __typeof__(place) *)&(place) = (value)))
+#define RT_RELEASE(place, value) (({ RT_BARRIER(); }), RT_WRITE(place, value))
 #define RT_HOLDS(place, value) (({ RT_BARRIER(); }), (place) == (value))
 #define RT_BUMP(place, amount) (({ RT_BARRIER(); }), (void)((place) += (amount)))
 #define RT_BUMP_LAST(place) RT_BUMP(place, 1)
 #else
+#define RT_WRITE(place, value) __atomic_store_n(&(place), value, __ATOMIC_RELAXED)
+#define RT_RELEASE(place, value) __atomic_store_n(&(place), value, __ATOMIC_RELEASE)
 #define RT_HOLDS(place, value) (RT_READ(place) == (value))
 #define RT_BUMP(place, amount) RT_ADD(place, amount)
 #define RT_BUMP_LAST(place) RT_RELEASE(place, RT_READ(place) + 1)

@@ -14,6 +14,13 @@ RT_INLINE bool is_simple_send(const struct rt_ring *ring, const struct ibv_send_
 	       RT_LIKELY(ring->simple_opcodes >> (wr->opcode & 31) & 1) && RT_LIKELY(wr->sg_list);
 }
 
+RT_INLINE void set_target(struct rt_slot *slot, const struct ibv_send_wr *wr)
+{
+	RT_WRITE(slot->wr_id, wr->wr_id);
+	RT_WRITE(slot->remote_addr, wr->wr.rdma.remote_addr);
+	RT_WRITE(slot->rkey, wr->wr.rdma.rkey);
+}
+
 RT_INLINE void record_simple_send(struct rt_ring *ring, struct rt_slot *slot,
 				  const struct ibv_send_wr *wr)
 {
@@ -22,9 +29,7 @@ RT_INLINE void record_simple_send(struct rt_ring *ring, struct rt_slot *slot,
 	rt_ring_set_send(ring, slot, wr->opcode, wr->send_flags);
 	length = rt_slot_set_sge(slot, wr->sg_list);
 	rt_ring_count_bytes(ring, length);
-	RT_WRITE(slot->wr_id, wr->wr_id);
-	RT_WRITE(slot->remote_addr, wr->wr.rdma.remote_addr);
-	RT_WRITE(slot->rkey, wr->wr.rdma.rkey);
+	set_target(slot, wr);
 	rt_ring_commit(ring);
 }
 
@@ -55,25 +60,58 @@ static uint32_t record_send(struct rt_tracked_qp *qp, const struct ibv_send_wr *
 	return opcode;
 }
 
-/* These record a chain up to `stop`. The first returns the opcodes that may not be quiet. */
-RT_INLINE uint32_t record_sends(struct rt_tracked_qp *qp, const struct ibv_send_wr *wr,
-				const struct ibv_send_wr *stop, const struct rt_origin *origin)
+/*
+ * Records a chain's simple requests while the ring has room, and returns the first that is left.
+ * It works on a copy of the ring's counters, which can stay in registers.
+ */
+RT_LONG_PATH const struct ibv_send_wr *record_simple_sends(struct rt_ring *ring,
+							   const struct ibv_send_wr *wr,
+							   const struct rt_origin *origin)
 {
+	struct rt_slot *slot = ring->slots + ring->head, *end = ring->slots + ring->stop;
+	uint32_t simple = ring->simple_opcodes, forced = ring->forced_flags,
+		 largest = ring->largest;
+	struct rt_ring_mark now = rt_ring_mark(ring);
+
+	for (; wr && slot < end; wr = wr->next, slot++) {
+		const struct ibv_sge *sge = wr->sg_list;
+		uint32_t opcode = wr->opcode, flags = wr->send_flags | forced;
+
+		if (RT_UNLIKELY(wr->num_sge != 1 || !(simple >> (opcode & 31) & 1) || !sge ||
+				sge->length > largest))
+			break;
+		now.bytes += rt_slot_set_sge(slot, sge);
+		rt_slot_set_send(slot, opcode, flags, now.signaled);
+		set_target(slot, wr);
+		rt_slot_set_origin(slot, origin);
+		if (flags & IBV_SEND_SIGNALED)
+			RT_WRITE(ring->signaled, ++now.signaled);
+		RT_RELEASE(ring->posted, ++now.posted);
+	}
+	ring->head = slot - ring->slots;
+	RT_WRITE(ring->bytes, now.bytes);
+	return wr;
+}
+
+/* Returns the opcodes that may not be quiet. */
+RT_INLINE uint32_t record_sends(struct rt_tracked_qp *qp, const struct ibv_send_wr *wr,
+				const struct rt_origin *origin)
+{
+	uint64_t limit = qp->send.posted + LONGEST_CHAIN;
 	uint32_t opcodes = 0;
 
-	for (uint32_t left = LONGEST_CHAIN; wr && wr != stop && left; wr = wr->next, left--) {
-		if (is_simple_send(&qp->send, wr)) {
-			struct rt_slot *slot = rt_ring_take(&qp->send);
-
-			rt_slot_set_origin(slot, origin);
-			record_simple_send(&qp->send, slot, wr);
+	while ((wr = record_simple_sends(&qp->send, wr, origin)) && qp->send.posted < limit) {
+		if (!rt_ring_is_ready(&qp->send)) {
+			rt_ring_make_room(&qp->send);
 		} else {
 			opcodes |= record_send(qp, wr, origin);
+			wr = wr->next;
 		}
 	}
 	return opcodes;
 }
 
+/* Records a chain up to `stop`. */
 RT_INLINE void record_receives(struct rt_ring *ring, const struct ibv_recv_wr *wr,
 			       const struct ibv_recv_wr *stop, const struct rt_origin *origin)
 {
@@ -112,7 +150,8 @@ static RT_COLD void sends_refused(struct rt_post post, const struct ibv_send_wr 
 	struct rt_ring_mark accepted;
 
 	rt_ring_roll_back(post.ring, post.mark);
-	record_sends(post.qp, wr, refused, &post.origin);
+	for (uint32_t left = LONGEST_CHAIN; wr && wr != refused && left; wr = wr->next, left--)
+		record_send(post.qp, wr, &post.origin);
 	accepted = rt_ring_mark(post.ring);
 	if (refused)
 		record_send(post.qp, refused, &post.origin);
@@ -197,7 +236,7 @@ RT_LONG_PATH int post_sends(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ib
 		return rt_context_of(qp->context)->ops.post_send(qp, wr, bad);
 	hold = rt_guard_enter(&tracked->send.guard);
 	mark = rt_ring_mark(&tracked->send);
-	opcodes = record_sends(tracked, wr, NULL, &origin);
+	opcodes = record_sends(tracked, wr, &origin);
 	result = tracked->post_send(qp, wr, bad);
 	if (RT_LIKELY(!result))
 		rt_watch_send_depth(tracked);

@@ -164,15 +164,21 @@ RT_INLINE uint64_t rt_ring_set_sges(struct rt_ring *ring, struct rt_slot *slot,
 	return rt_slot_set_sge(slot, sges);
 }
 
+RT_INLINE void rt_slot_set_send(struct rt_slot *slot, unsigned int opcode, unsigned int flags,
+				uint64_t ordinal)
+{
+	RT_WRITE(slot->opcode, (uint8_t)opcode);
+	RT_WRITE(slot->flags, (uint8_t)flags);
+	RT_WRITE(slot->ordinal, (uint32_t)ordinal);
+}
+
 RT_INLINE void rt_ring_set_send(struct rt_ring *ring, struct rt_slot *slot, unsigned int opcode,
 				unsigned int flags)
 {
 	uint64_t signaled = ring->signaled;
 
 	flags |= ring->forced_flags;
-	RT_WRITE(slot->opcode, (uint8_t)opcode);
-	RT_WRITE(slot->flags, (uint8_t)flags);
-	RT_WRITE(slot->ordinal, (uint32_t)signaled);
+	rt_slot_set_send(slot, opcode, flags, signaled);
 	if (RT_LIKELY(flags & IBV_SEND_SIGNALED))
 		RT_WRITE(ring->signaled, signaled + 1);
 }
