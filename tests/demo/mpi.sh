@@ -56,4 +56,6 @@ check_mpi_killed() {
   has report.txt "1 root cause"
   matches report.txt 'rank 2 \(host b, pid [0-9]+\) was killed by SIGKILL'
   has report.txt "ranks 0-1, 3"
+  alone_confirms_only peer.exited trace/{a,b}-*
+  equal "$(jq '.findings[] | select(.confidence == "confirmed" and .rank != 2).rank' alone-?.json)" "" "ranks blamed from one host"
 }

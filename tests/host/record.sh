@@ -104,6 +104,28 @@ test_record_survives_the_kill_of_everything() {
   has a.log "nothing to recover"
 }
 
+# The time of the newest event on disk, in nanoseconds of the wall clock.
+newest_on_disk() { babeltrace2 --clock-seconds "$1" 2>babeltrace.log | sed -nE '$ s/^\[([0-9]+)\.([0-9]+)\].*/\1\2/p'; }
+
+# A busy machine can hold up LTTng's consumer for any time, so one try in several must do.
+test_kill_of_everything_costs_under_half_a_second() {
+  local try killed_at newest lost
+  for try in {1..10}; do
+    mark_processes
+    start_obeying rdmatrace record -o "$try" --
+    killed_at=$((${EPOCHREALTIME/./} + 1200000))
+    while ((${EPOCHREALTIME/./} < killed_at)); do order r && sleep 0.02; done
+    signal_marked STOP
+    signal_marked KILL
+    wait_until no_marked_process
+    newest=$(newest_on_disk "$try")
+    lost=$(((killed_at * 1000 - ${newest:-0}) / 1000000))
+    rdmatrace recover "$try" 2>a.log || fail "recover failed"
+    ((lost > 500)) || return 0
+  done
+  fail "the last try lost $lost ms"
+}
+
 test_record_outlives_its_keeper_and_daemons() {
   local victim
   for victim in rdmatrace-keep lttng-sessiond lttng-consumerd; do

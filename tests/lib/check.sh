@@ -30,6 +30,18 @@ findings() { jq -r '[.findings[] | "\(.severity) \(.confidence) \(.id)"] | join(
 findings_are() { equal "$(findings)" "$1" findings; }
 no_gaps() { equal "$(jq -c .gaps report.json)" '[]' gaps; }
 
+# Whichever side's trace is missing, nothing else may be confirmed in the true cause's place.
+alone_confirms_only() { # IDS TRACE OTHER_TRACE [OPTION]...
+  local side wrong
+  for side in 2 3; do
+    rdmatrace report --json "${@:4}" "${!side}" >alone-$side.json || (($? == 1)) || fail "cannot analyse ${!side} alone"
+  done
+  wrong=$(jq -r --arg truth "$1" \
+    '.findings[] | select(.confidence == "confirmed" and (.id | inside($truth) | not)) | "\(.id) on \(.host)"' alone-?.json) ||
+    fail "the partial reports are not JSON"
+  equal "$wrong" "" "confirmed from one side alone"
+}
+
 # Adds up a field over the last snapshot of each queue.
 snapshot_total() { # TRACE EVENT FIELD; TRACE can be a file of babeltrace2's output
   if [[ -f $1 ]]; then cat "$1"; else babeltrace2 "$1"; fi | awk -v event="rdmatrace:$2:" -v field="$3" '

@@ -65,7 +65,7 @@ move_clock() { [[ $NAME == a ]] || date -s "$1 seconds" >/dev/null; }
 
 # Beside the other groups, under a daemon of its own, so that they do not pay for its session.
 start_slow_group() { # SCRIPT
-  unshare -m sh -c 'mount -t tmpfs hidden /run/lttng && exec "$@"' sh \
+  unshare -m bash -c 'mount -t tmpfs hidden /run/lttng && exec "$@"' bash \
     rdmatrace record -o "traces/slow/$NAME" -- bash -c "$1 wait" &
 }
 
@@ -130,22 +130,10 @@ check_case() {
     matches <(rdmatrace report --all --job "$1" "$trace") "^info: .*\[$text\]"
   done
   [[ $1 != *.ahead && $1 != *.behind ]] || check_clock_moved "$trace"
-  [[ -e a.out && -e b.out ]] || return 0
-  check_partial_traces "$1" "$trace"
+  grep -q '^[0-9]* processes on 2 hosts' report.txt || return 0
+  # A scenario states as "also" what is true, but is folded under the cause when both are there.
+  alone_confirms_only "$(stated finding) $(stated also)" "$trace"/{a,b} --job "$1"
   check_other_clocks "$1" "$trace"
-}
-
-# Whichever process's trace is missing, nothing else may be confirmed in the true cause's place.
-# A scenario states as "also" what is true, but is folded under the cause when both are there.
-check_partial_traces() { # CASE TRACE
-  local host wrong
-  for host in a b; do
-    rdmatrace report --json --job "$1" "$2/$host" >"only-$host.json" || (($? == 1)) || fail "cannot analyse $host alone"
-  done
-  wrong=$(jq -r --arg truth "$(stated finding) $(stated also)" \
-    '.findings[] | select(.confidence == "confirmed" and (.id | inside($truth) | not)) | "\(.id) on \(.host)"' only-?.json) ||
-    fail "the partial reports are not JSON"
-  equal "$wrong" "" "confirmed from one host alone"
 }
 
 # In nanoseconds, from a trace's own clock to its host's wall clock.

@@ -31,6 +31,12 @@ pair() { # PORT "SERVER" "CLIENT" [CLIENT_WRAPPER]
   fi
 }
 
+confirms() { # ID
+  report trace-a trace-b
+  findings_are "error confirmed $1"
+  alone_confirms_only "$1" trace-a trace-b
+}
+
 run_write_bw_sizes() {
   if [[ $DEVICE == siw ]]; then
     pair cm:18515 "ib_write_bw -R -F -n 20 -s 1024" "ib_write_bw -R -F -n 20 -s 65536 $PEER"
@@ -39,8 +45,7 @@ run_write_bw_sizes() {
   fi
 }
 check_write_bw_sizes() {
-  report trace-a trace-b
-  findings_are "error confirmed remote.out-of-bounds"
+  confirms remote.out-of-bounds
   has report.txt "RDMA write of 65536 bytes"
   matches report.txt "on host b registered rkey 0x[0-9a-f]+ as 8192 bytes"
   [[ $DEVICE == siw ]] && return
@@ -55,8 +60,7 @@ check_write_bw_sizes() {
 
 run_rping_other_port() { pair cm:7175 "rping -s -p 7175" "rping -c -a $PEER" refused_client; }
 check_rping_other_port() {
-  report trace-a trace-b
-  findings_are "error confirmed cm.no-listener"
+  confirms cm.no-listener
   has report.txt "The server listened on another port, 7175"
 }
 
@@ -64,22 +68,19 @@ run_pingpong_no_gid() { pair tcp:18515 ibv_rc_pingpong "ibv_rc_pingpong $PEER"; 
 check_pingpong_no_gid() {
   has server.out "Failed to modify QP to RTR"
   has server.out "[qp.grh-required]"
-  report trace-a trace-b
-  findings_are "error confirmed qp.grh-required"
+  confirms qp.grh-required
 }
 
 run_pingpong_gid_families() { pair tcp:18515 "ibv_rc_pingpong -g 0" "ibv_rc_pingpong -g 1 $PEER"; }
 check_pingpong_gid_families() {
   has server.out "Failed to modify QP to RTR"
   has server.out "[qp.gid-index]"
-  report trace-a trace-b
-  findings_are "error confirmed qp.gid-index"
+  confirms qp.gid-index
 }
 
 run_pingpong_sizes() { pair tcp:18515 "ibv_rc_pingpong -g 1 -s 1024" "ibv_rc_pingpong -g 1 -s 4096 $PEER"; }
 check_pingpong_sizes() {
-  report trace-a trace-b
-  findings_are "error confirmed recv.too-small"
+  confirms recv.too-small
   has report.txt "4096 bytes"
   has report.txt "1024 bytes"
 }
@@ -117,6 +118,7 @@ check_write_bw_server_killed() {
   report trace-a trace-b
   matches <(findings) '^error (confirmed|likely) peer.exited$'
   has report.txt "host b"
+  alone_confirms_only peer.exited trace-a trace-b
   equal "$(jq -c '[.findings[].id, (.processes[] | select(.host == "a").end)]' running.json)" \
     '["peer.exited","running"]' "the report while the client ran"
 }
