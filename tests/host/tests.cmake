@@ -27,7 +27,7 @@ execute_process(COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/host/run list OUTPUT_VARIABL
 string(REPLACE "\n" ";" names "${names}")
 foreach(name IN LISTS names)
   add_test(NAME host.${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/host/run ${name})
-  # As root they share the system's session daemon.
-  set_tests_properties(host.${name} PROPERTIES LABELS host RESOURCE_LOCK lttng RESOURCE_GROUPS cores:1
+  # As root they share the system's session daemon. One at a time is slow, so they start early.
+  set_tests_properties(host.${name} PROPERTIES LABELS host RESOURCE_LOCK lttng RESOURCE_GROUPS cores:1 COST 500
     ENVIRONMENT BUILD=${PROJECT_BINARY_DIR})
 endforeach()
