@@ -4,12 +4,30 @@
 #define VENDOR_ERROR 0x88
 #define CANCEL_WR_ID 0xcace1 /* makes the post a cancellation point, as rxe's doorbell is */
 
-static void complete(struct ibv_cq *public, struct standin_entry entry)
+/* Field by field, as a provider does: copying a fresh struct whole stalls, and blurs benchmarks. */
+static inline void copy_completion(struct ibv_wc *to, const struct ibv_wc *from)
+{
+	volatile struct ibv_wc *wc = to;
+
+	wc->wr_id = from->wr_id;
+	wc->status = from->status;
+	wc->opcode = from->opcode;
+	wc->vendor_err = from->vendor_err;
+	wc->byte_len = from->byte_len;
+	wc->qp_num = from->qp_num;
+	wc->wc_flags = 0;
+}
+
+static inline void complete(struct ibv_cq *public, struct standin_entry entry)
 {
 	struct standin_cq *cq = (struct standin_cq *)public;
+	struct standin_entry *place;
 
 	pthread_spin_lock(&cq->lock);
-	cq->entries[cq->tail++ & cq->mask] = entry;
+	place = &cq->entries[cq->tail++ & cq->mask];
+	copy_completion(&place->wc, &entry.wc);
+	place->frees = entry.frees;
+	place->up_to = entry.up_to;
 	pthread_spin_unlock(&cq->lock);
 }
 
@@ -103,7 +121,7 @@ static bool take(struct standin_cq *cq, struct ibv_wc *wc)
 	if (cq->head == cq->tail)
 		return false;
 	cq->head++;
-	*wc = entry->wc;
+	copy_completion(wc, &entry->wc);
 	if (entry->frees)
 		__atomic_store_n(&entry->frees->freed, entry->up_to, __ATOMIC_RELAXED);
 	return true;
