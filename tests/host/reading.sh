@@ -184,3 +184,10 @@ test_names_stay_text() {
   equal "$(jq -r '.processes[0].command | .[2:12]' report.json)" $'\e]0;x\a<img' "the command in JSON"
   rdmatrace export trace 2>/dev/null | jq -e . >/dev/null || fail "the export is not JSON"
 }
+
+test_empty_text_stays_empty() {
+  rdmatrace record -o trace -- taskset -c "$(taskset -cp $$ | grep -oE '[0-9]+$')" \
+    bash -c 'for _ in {1..3}; do PBS_JOBID=named standin_case healthy; standin_case healthy; done' >a.out 2>a.log
+  report --job named trace
+  equal "$(jq '.processes | length' report.json)" 3 "processes with a job id"
+}

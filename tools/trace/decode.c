@@ -104,16 +104,22 @@ static uint64_t integer_of(const struct step *step, const bt_field *value)
 			       : bt_field_integer_unsigned_get_value(value);
 }
 
+/* For an empty string, Babeltrace 2.0.4 gives the text that the field had in an earlier event. */
+static const char *text_of(const bt_field *value)
+{
+	return bt_field_string_get_length(value) ? bt_field_string_get_value(value) : "";
+}
+
 static void store(struct rt_event *event, const struct step *step, const bt_field *value)
 {
 	void *place = (char *)event + step->field->offset;
 
 	switch (step->field->kind) {
 	case RT_FIELD_NAME:
-		*(struct rt_name *)place = rt_name_of(bt_field_string_get_value(value));
+		*(struct rt_name *)place = rt_name_of(text_of(value));
 		break;
 	case RT_FIELD_STRING:
-		*(const char **)place = bt_field_string_get_value(value);
+		*(const char **)place = text_of(value);
 		break;
 	case RT_FIELD_U64:
 	case RT_FIELD_S64:
