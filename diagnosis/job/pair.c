@@ -161,6 +161,32 @@ bool rt_check_addresses(const struct rt_job *job, struct rt_failure *failure,
 	return settle_both(failure, peer);
 }
 
+/* XRC's two ends, and drivers' own types, differ by design. */
+static bool types_differ(const struct rt_qp *a, const struct rt_qp *b)
+{
+	return (a->made.qp_type == IBV_QPT_RC && b->made.qp_type == IBV_QPT_UC) ||
+	       (a->made.qp_type == IBV_QPT_UC && b->made.qp_type == IBV_QPT_RC);
+}
+
+bool rt_check_types(struct rt_failure *failure, const struct rt_peer *peer)
+{
+	const struct rt_qp *qp = rt_failed_qp(failure);
+
+	if (!types_differ(qp, peer->qp))
+		return false;
+	rt_conclude(&failure->finding, RT_CAUSE_TYPE_MISMATCH, RT_CONFIRMED,
+		    "this QP is %s, but the peer's is %s, which drops its packets.",
+		    rt_named(rt_qp_type_names, qp->made.qp_type).text,
+		    rt_named(rt_qp_type_names, peer->qp->made.qp_type).text);
+	rt_state_requests(failure);
+	rt_evidence(&failure->finding, "this side made its QP at %s; %s was made at %s.",
+		    rt_site_text(failure->engine, &qp->object.created.site).text,
+		    rt_qp_text(peer->engine, peer->qp).text,
+		    rt_site_text(peer->engine, &peer->qp->object.created.site).text);
+	rt_fix(&failure->finding, "create both QPs with the same qp_type.");
+	return settle_both(failure, peer);
+}
+
 bool rt_check_psn(struct rt_failure *failure, const struct rt_peer *peer)
 {
 	const struct rt_qp *qp = rt_failed_qp(failure);
@@ -251,6 +277,8 @@ void rt_find_silent_mismatch(struct rt_engine *engine, const struct rt_qp *qp,
 	/* rdma_cm settles these itself. */
 	if (qp->id || peer->id || !qp->snapshot.send_posted)
 		return;
+	if (types_differ(qp, peer->qp))
+		warn_if(rt_check_types, RT_CAUSE_TYPE_MISMATCH, "QP types", &ours, peer);
 	if ((qp->attr.sq_psn ^ peer->qp->attr.rq_psn) & RT_PSN_MASK)
 		warn_if(rt_check_psn, RT_CAUSE_PSN_MISMATCH, "PSNs", &ours, peer);
 	if (qp->attr.path_mtu != peer->qp->attr.path_mtu)

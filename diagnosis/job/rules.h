@@ -71,6 +71,7 @@ void rt_find_undrained(struct rt_engine *engine, const struct rt_qp *qp,
 void rt_check_datagrams(const struct rt_job *job, struct rt_engine *engine, const struct rt_qp *qp);
 
 /* pair.c: two ends that disagree. */
+bool rt_check_types(struct rt_failure *failure, const struct rt_peer *peer);
 bool rt_check_psn(struct rt_failure *failure, const struct rt_peer *peer);
 bool rt_check_mtu(struct rt_failure *failure, const struct rt_peer *peer);
 bool rt_check_addresses(const struct rt_job *job, struct rt_failure *failure,

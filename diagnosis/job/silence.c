@@ -186,7 +186,7 @@ static bool never_matched(const struct rt_job *job, struct rt_failure *failure,
 	/* A wrong PSN spoils one direction; a wrong number or address, the replies as well. */
 	return (!qp->answered_by &&
 		(rt_check_numbers(failure, peer) || rt_check_addresses(job, failure, peer) ||
-		 rt_check_psn(failure, peer))) ||
+		 rt_check_types(failure, peer) || rt_check_psn(failure, peer))) ||
 	       (!qp->snapshot.largest_acked && rt_check_mtu(failure, peer));
 }
 

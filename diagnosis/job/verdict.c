@@ -19,14 +19,35 @@ static void find_unseen_refusal(struct rt_engine *engine, const struct rt_qp *qp
 	failure = rt_unseen_failure(engine, qp);
 	RT_EACH_ITEM(request, qp->remote_requests)
 		RT_KEEP(failure->requests, *request);
-	if (rt_check_remote_access(failure, peer, refused) ||
+	/* What only elimination can show, such as a region that went at about that time, is last.
+	 */
+	if (rt_check_remote_access(failure, peer, false) ||
 	    (iwarp && refused && !rt_primary_on(peer->engine, peer->qp, peer->id) &&
 	     (rt_check_receive_size(failure, peer) ||
-	      rt_check_receive_count(failure, peer) == RT_RECEIVES_LACKING))) {
+	      rt_check_receive_count(failure, peer) == RT_RECEIVES_LACKING)) ||
+	    (refused && rt_check_remote_access(failure, peer, true))) {
 		rt_set_text(&failure->finding.summary,
 			    "%s was refused by the peer, which ended the connection",
 			    rt_operation(failure->requests.count ? failure->requests.item->wr.opcode
 								 : IBV_WR_SEND));
+		rt_failure_add(failure);
+	} else {
+		rt_failure_free(failure);
+	}
+}
+
+/* An unreliable connection's responder drops what it refuses, and tells nobody. */
+static void find_dropped_write(struct rt_engine *engine, const struct rt_qp *qp,
+			       const struct rt_peer *peer)
+{
+	struct rt_failure *failure = rt_unseen_failure(engine, qp);
+
+	RT_EACH_ITEM(request, qp->remote_requests)
+		RT_KEEP(failure->requests, *request);
+	if (rt_check_remote_access(failure, peer, false)) {
+		failure->finding.severity = RT_WARNING;
+		rt_set_text(&failure->finding.summary,
+			    "an RDMA write on a UC QP was dropped by the peer");
 		rt_failure_add(failure);
 	} else {
 		rt_failure_free(failure);
@@ -68,7 +89,9 @@ static void for_each_connection(const struct rt_job *job,
 static void find_unseen(struct rt_engine *engine, const struct rt_qp *qp,
 			const struct rt_peer *peer)
 {
-	if (qp->snapshot.send_posted) {
+	if (qp->snapshot.send_posted && qp->made.qp_type == IBV_QPT_UC) {
+		find_dropped_write(engine, qp, peer);
+	} else if (qp->snapshot.send_posted) {
 		find_unseen_refusal(engine, qp, peer);
 		find_unseen_depths(engine, qp, peer);
 	}

@@ -88,7 +88,7 @@ struct rt_other {
 struct rt_request {
 	struct rt_ev_request wr;
 	struct rt_site site;
-	int64_t not_before, not_after; /* the data path reads no clock, so this is all we know */
+	int64_t not_before, not_after; /* a post rarely reads the clock, so this is all we know */
 	struct rt_ev_sge *sges;	       /* only when there are several, and only until diagnosed */
 	size_t sge_count;
 };

@@ -93,6 +93,8 @@ static void list_request(struct rt_process *process, const struct rt_event *even
 		else if (qp->marks[i].time < request.not_after)
 			request.not_after = qp->marks[i].time;
 	}
+	if (request.wr.max_age && request.wr.max_age < (uint64_t)(event->time - request.not_before))
+		request.not_before = event->time - (int64_t)request.wr.max_age;
 	if (!RT_APPEND(process->listed, request))
 		process->blind_spots |= 1U << RT_BLIND_OUT_OF_MEMORY;
 }

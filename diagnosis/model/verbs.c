@@ -253,7 +253,7 @@ void rt_fold_verbs(struct rt_process *process, const struct rt_event *event)
 {
 	struct rt_cq *cq;
 
-	if (event->error)
+	if (event->error || event->type == RT_EV_ibv_create_qp_entry)
 		return;
 	if (event->type == RT_EV_ibv_modify_qp_entry || event->type == RT_EV_ibv_destroy_qp_entry)
 		begin_closing(process, event);

@@ -124,7 +124,8 @@ static struct step missed_step(const struct rt_id *id, const struct rt_event *ev
 
 bool rt_will_crash(const struct rt_event *event)
 {
-	return (event->type == RT_EV_rdma_resolve_route_entry && event->address.id &&
+	return event->type == RT_EV_ibv_create_qp_entry ||
+	       (event->type == RT_EV_rdma_resolve_route_entry && event->address.id &&
 		!event->address.verbs) ||
 	       (event->type == RT_EV_rdma_accept_entry && !event->connect.has_param &&
 		!event->connect.qp_num);

@@ -230,6 +230,8 @@ bool rt_rule_local_buffer(struct rt_failure *failure)
 	bool refused = rt_completed_with(failure, IBV_WC_LOC_PROT_ERR) ||
 		       rt_completed_with(failure, IBV_WC_LOC_ACCESS_ERR) ||
 		       rt_completed_with(failure, IBV_WC_LOC_QP_OP_ERR) ||
+		       /* siw's word for any receive that it cannot place */
+		       (is_receive(failure) && rt_completed_with(failure, IBV_WC_GENERAL_ERR)) ||
 		       rt_is_telling_flush(failure);
 
 	if (!qp || !refused)

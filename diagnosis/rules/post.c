@@ -2,6 +2,7 @@
 #include "diagnosis/rules/rules.h"
 
 #define ATOMIC_SIZE 8
+#define LARGEST_OPCODE 31 /* with room for those of a newer rdma-core */
 #define ATOMIC_OPCODES (1U << IBV_WR_ATOMIC_CMP_AND_SWP | 1U << IBV_WR_ATOMIC_FETCH_AND_ADD)
 #define WRITE_OPCODES (1U << IBV_WR_RDMA_WRITE | 1U << IBV_WR_RDMA_WRITE_WITH_IMM)
 /* A program that finds its queue full normally polls, and tries again. */
@@ -145,6 +146,8 @@ static const char *flaw_of(const struct rt_process *process, const struct rt_qp 
 		return qp->made.srq
 			       ? "a QP with an SRQ takes its receives only from ibv_post_srq_recv"
 			       : NULL;
+	if (wr->queue == RT_QUEUE_SEND && wr->opcode > LARGEST_OPCODE)
+		return "the opcode is none that exists, as in a request that was never initialised";
 	if (qp->made.qp_type == IBV_QPT_UD && rt_opcode_in(wr, WRITE_OPCODES | RT_READ_OPCODES))
 		return "a UD QP can only send; it has no RDMA or atomic operations";
 	if (qp->made.qp_type == IBV_QPT_UC && rt_is_read(wr))
@@ -196,6 +199,23 @@ bool rt_rule_malformed_request(struct rt_failure *failure)
 	return false;
 }
 
+/* Other devices take such a request, and flush it. */
+static bool posted_too_late(struct rt_failure *failure, const struct rt_qp *qp)
+{
+	if (failure->event.error != ENOTCONN || !rt_happened(&qp->closed) ||
+	    rt_happened(&qp->broken))
+		return false;
+	rt_conclude(&failure->finding, RT_CAUSE_POST_WRONG_STATE, RT_CONFIRMED,
+		    "the program had already closed the connection, in %s at %s.",
+		    rt_call_name(qp->closed.call).text,
+		    rt_site_text(failure->engine, &qp->closed.site).text);
+	rt_state_requests(failure);
+	rt_fix(&failure->finding, "stop posting before closing the connection.");
+	rt_hold_for(failure, RT_EXCUSE_CARRIED_ON);
+	failure->secondary = true;
+	return true;
+}
+
 bool rt_rule_post_too_early(struct rt_failure *failure)
 {
 	const struct rt_process *process = &failure->engine->process;
@@ -219,7 +239,7 @@ bool rt_rule_post_too_early(struct rt_failure *failure)
 			    "the QP is not connected yet, and sends can be posted only from "
 			    "IBV_QPS_RTS on.");
 	else
-		return false;
+		return posted_too_late(failure, qp);
 	rt_state_requests(failure);
 	if (id)
 		rt_fix(finding, "post sends only after RDMA_CM_EVENT_ESTABLISHED.");

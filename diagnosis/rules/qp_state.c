@@ -62,6 +62,30 @@ static int state_before(const struct rt_failure *failure)
 	return rt_qp_state(&failure->engine->process, rt_failed_qp(failure));
 }
 
+bool rt_rule_iwarp_without_cm(struct rt_failure *failure)
+{
+	const struct rt_process *process = &failure->engine->process;
+	const struct rt_event *event = &failure->event;
+	const struct rt_qp *qp = rt_failed_qp(failure);
+
+	if (event->type != RT_EV_ibv_modify_qp || !qp || !rt_is_iwarp(process, &qp->object) ||
+	    (event->modify_qp.qp_state != IBV_QPS_RTR &&
+	     event->modify_qp.qp_state != IBV_QPS_RTS) ||
+	    process->newest[RT_KIND_ID] || !rt_sequence_unbroken(process))
+		return false;
+	rt_conclude(&failure->finding, RT_CAUSE_IWARP_NEEDS_CM, RT_CONFIRMED,
+		    "%s is an iWARP device, whose QPs only rdma_cm can connect.",
+		    rt_device_called(failure)->name.text);
+	rt_evidence(&failure->finding,
+		    "the program tried to move QP 0x%x to %s itself, and has no rdma_cm id. iWARP "
+		    "runs on a TCP connection, which only rdma_connect and rdma_accept make.",
+		    qp->made.qp_num, state_name(event->modify_qp.qp_state).text);
+	rt_fix(&failure->finding,
+	       "connect with rdma_cm (perftest takes -R), or use a RoCE or InfiniBand device.");
+	rt_hold_for(failure, RT_EXCUSE_FALLBACK);
+	return true;
+}
+
 bool rt_rule_bad_transition(struct rt_failure *failure)
 {
 	const struct rt_ev_modify_qp *call = &failure->event.modify_qp;

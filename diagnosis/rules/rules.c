@@ -82,6 +82,8 @@ static rt_rule *const rules[] = {
 	rt_rule_fd_limit,
 	rt_rule_host,
 
+	rt_rule_invalid_argument,
+	rt_rule_context_mismatch,
 	rt_rule_access_flags,
 	rt_rule_mapping,
 	rt_rule_over_device_limit,
@@ -89,6 +91,7 @@ static rt_rule *const rules[] = {
 	rt_rule_still_in_use,
 
 	/* A call that is wrong in itself comes before a port or a peer that is not there. */
+	rt_rule_iwarp_without_cm,
 	rt_rule_bad_transition,
 	rt_rule_attr_mask,
 	rt_rule_attr_out_of_range,

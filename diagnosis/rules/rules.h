@@ -36,8 +36,12 @@ rt_rule rt_rule_over_device_limit, rt_rule_unsupported;
 const struct rt_ev_device *rt_device_called(const struct rt_failure *failure);
 bool rt_is_unsupported(int error);
 
+/* arguments.c */
+rt_rule rt_rule_invalid_argument, rt_rule_context_mismatch;
+
 /* qp_state.c */
-rt_rule rt_rule_bad_transition, rt_rule_attr_mask, rt_rule_attr_out_of_range, rt_rule_attr_doubtful;
+rt_rule rt_rule_iwarp_without_cm, rt_rule_bad_transition, rt_rule_attr_mask,
+	rt_rule_attr_out_of_range, rt_rule_attr_doubtful;
 /* IBV_QPS_UNKNOWN where the events do not show every move. */
 int rt_qp_state(const struct rt_process *process, const struct rt_qp *qp);
 
@@ -67,7 +71,7 @@ rt_rule rt_rule_cq_error, rt_rule_completions_lost;
 
 /* cm_call.c */
 rt_rule rt_rule_private_data, rt_rule_cm_wrong_state;
-/* True for the entry of a call in which librdmacm will follow a null pointer. */
+/* True for the entry of a call in which rdma-core will follow a null pointer. */
 bool rt_will_crash(const struct rt_event *event);
 
 /* cm_address.c */

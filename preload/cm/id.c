@@ -55,9 +55,12 @@ RT_WRAP_VOID(rdma_destroy_ep, (struct rdma_cm_id * id), (id), RT_ON(id))
 
 RT_WRAP_CM(rdma_create_qp,
 	   (struct rdma_cm_id * id, struct ibv_pd *pd, struct ibv_qp_init_attr *attr),
-	   (id, pd, attr), .id_qp = { RT_HANDLE(id), result ? 0 : RT_HANDLE(id->qp) })
+	   (id, pd, attr),
+	   .id_qp = { RT_HANDLE(id), result ? 0 : RT_HANDLE(id->qp), RT_HANDLE(pd) })
 RT_WRAP_CM(rdma_create_qp_ex, (struct rdma_cm_id * id, struct ibv_qp_init_attr_ex *attr),
-	   (id, attr), .id_qp = { RT_HANDLE(id), result ? 0 : RT_HANDLE(id->qp) })
+	   (id, attr),
+	   .id_qp = { RT_HANDLE(id), result ? 0 : RT_HANDLE(id->qp),
+		      attr && attr->comp_mask &IBV_QP_INIT_ATTR_PD ? RT_HANDLE(attr->pd) : 0 })
 RT_WRAP_VOID(rdma_destroy_qp, (struct rdma_cm_id * id), (id), RT_ON(id))
 
 RT_WRAP_CM(rdma_create_srq,

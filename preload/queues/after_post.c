@@ -54,6 +54,7 @@ static void list_first_uses(const struct rt_post *post, uint32_t opcodes)
 		    !(opcodes >> (request.slot.opcode & 31) & 1))
 			continue;
 		opcodes &= ~(1U << (request.slot.opcode & 31));
+		request.not_before = post->began;
 		rt_list_request(rt_queue_of(post), RT_QUEUE_SEND, &request);
 	}
 }

@@ -4,6 +4,7 @@
  * queue that only this thread uses. Anything else takes the long path, which can do it all.
  */
 #include "preload/queues/queues.h"
+#include "tracepoints/launcher.h"
 
 /* A provider stops at a full queue, so it survives a chain that loops. This must too. */
 #define LONGEST_CHAIN (1U << 21)
@@ -230,6 +231,7 @@ RT_LONG_PATH int post_sends(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ib
 	struct rt_ring_mark mark;
 	enum rt_hold hold;
 	uint32_t opcodes;
+	int64_t began = 0;
 	int result;
 
 	if (RT_UNLIKELY(!tracked) && !(tracked = rt_adopt_qp(qp)))
@@ -237,13 +239,16 @@ RT_LONG_PATH int post_sends(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ib
 	hold = rt_guard_enter(&tracked->send.guard);
 	mark = rt_ring_mark(&tracked->send);
 	opcodes = record_sends(tracked, wr, &origin);
+	if (RT_UNLIKELY(opcodes & ~tracked->send.opcodes))
+		began = rt_now();
 	result = tracked->post_send(qp, wr, bad);
 	if (RT_LIKELY(!result))
 		rt_watch_send_depth(tracked);
 	if (RT_UNLIKELY(result || tracked->send.traced ||
 			opcodes & ~RT_READ(tracked->send.quiet_opcodes))) {
-		struct rt_post post = { RT_EV_ibv_post_send, tracked, NULL,
-					&tracked->send,	     mark,    origin };
+		struct rt_post post = {
+			RT_EV_ibv_post_send, tracked, NULL, &tracked->send, mark, origin, began
+		};
 
 		if (result)
 			sends_refused(post, wr, bad, result);
@@ -289,7 +294,7 @@ RT_INLINE void after_receives(struct rt_post post, const struct ibv_recv_wr *wr,
 		receives_refused(post, wr, bad, result);
 	else if (RT_UNLIKELY(!RT_READ(ring->quiet_opcodes)))
 		rt_after_post(&(struct rt_post){ post.call, post.qp, post.srq, post.ring, post.mark,
-						 post.origin });
+						 post.origin, 0 });
 }
 
 /* Returns true, with the guard held, if the short path could record it. */
@@ -334,7 +339,7 @@ RT_LONG_PATH int post_receives(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct
 	if (RT_LIKELY(!result))
 		rt_watch_recv_depth(tracked);
 	after_receives((struct rt_post){ RT_EV_ibv_post_recv, tracked, NULL, &tracked->recv, mark,
-					 origin },
+					 origin, 0 },
 		       wr, bad, result);
 	rt_guard_leave(&tracked->recv.guard, hold);
 	return result;
@@ -370,7 +375,7 @@ RT_LONG_PATH int post_to_srq(struct ibv_srq *srq, struct ibv_recv_wr *wr, struct
 	record_receives(&tracked->recv, wr, NULL, &origin);
 	result = tracked->post_srq_recv(srq, wr, bad);
 	after_receives((struct rt_post){ RT_EV_ibv_post_srq_recv, NULL, tracked, &tracked->recv,
-					 mark, origin },
+					 mark, origin, 0 },
 		       wr, bad, result);
 	rt_guard_leave(&tracked->recv.guard, hold);
 	return result;

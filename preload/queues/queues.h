@@ -216,6 +216,7 @@ struct rt_post {
 	struct rt_ring *ring;
 	struct rt_ring_mark mark; /* before the post */
 	struct rt_origin origin;
+	int64_t began; /* known only if it is the first use of an opcode */
 };
 
 /* These may leave sg_list unset, and these have their rkey in another place. */

@@ -250,6 +250,7 @@ bool rt_ring_read(const struct rt_ring *ring, uint64_t index, struct rt_posted *
 	at = index % ring->capacity;
 	copy_slot(&out->slot, &ring->slots[at]);
 	out->index = index;
+	out->not_before = 0;
 	out->length = slot->length;
 	out->sges[0] = (struct ibv_sge){ slot->addr, slot->length, slot->lkey };
 	out->sge_count = slot->num_sge > ring->further_sges + 1 ? 1 : slot->num_sge;

@@ -49,6 +49,7 @@ struct rt_ring {
 struct rt_posted {
 	struct rt_slot slot;
 	uint64_t index, length;
+	int64_t not_before; /* 0 but for the first use of an opcode */
 	uint32_t sge_count; /* those below, which may be fewer than were posted */
 	struct ibv_sge sges[32];
 };

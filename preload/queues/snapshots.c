@@ -27,6 +27,10 @@ void rt_list_request(const void *queue, enum rt_queue kind, const struct rt_post
 					       .remote_addr = send ? slot->remote_addr : 0,
 					       .rkey = send ? slot->rkey : 0 } };
 
+	/* Taken last, as the analyzer subtracts it from the event's time. */
+	rt_announce_binary(event.site.caller);
+	if (request->not_before)
+		event.request.max_age = rt_now() - request->not_before;
 	rt_record(&event);
 	for (uint32_t i = 0; request->sge_count > 1 && i < request->sge_count; i++)
 		RT_RECORD(sge, RT_HANDLE(queue), request->sges[i].addr, request->sges[i].length,

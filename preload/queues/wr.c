@@ -213,7 +213,7 @@ static void wr_set_ud_addr(struct ibv_qp_ex *qp, struct ibv_ah *ah, uint32_t rem
 RT_LONG_PATH int after_batch(struct rt_tracked_qp *qp, int result, RT_CALLER_PARAMETERS)
 {
 	struct rt_post post = { RT_EV_ibv_wr_complete, qp, NULL, &qp->send, qp->batch->mark,
-				RT_PASSED_ORIGIN() };
+				RT_PASSED_ORIGIN(),    0 };
 
 	if (result)
 		rt_after_refusal(&post, result, post.mark);

@@ -41,8 +41,13 @@ RT_API struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *
 {
 	RT_FIND_REAL(ibv_create_qp, NULL);
 	RT_BEGIN(ibv_create_qp, pd);
-	struct ibv_qp *qp = real(pd, attr);
+	struct ibv_qp *qp;
 
+	/* libibverbs is about to follow a null pointer. */
+	if (attr->qp_type >= IBV_QPT_RC && attr->qp_type <= IBV_QPT_UD &&
+	    (!attr->send_cq || !attr->recv_cq))
+		RT_ENTRY(ibv_create_qp, .create_qp = asked_for(pd->context, pd, attr));
+	qp = real(pd, attr);
 	rt_see_context(pd->context);
 	end_create(&call, asked_for(pd->context, pd, attr), qp);
 	return qp;

@@ -72,6 +72,40 @@ SCENARIO(psn_behind, RXE)
 	expect("report", "requests can succeed and their data be lost");
 }
 
+static void connect_unreliably(struct end *end)
+{
+	end->init.qp_type = IBV_QPT_UC;
+	aim_at(end, end->peer, swap_numbers(end));
+	MUST(!move_to(end, IBV_QPS_RTR,
+		      rtr_mask & ~(IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER)));
+	MUST(!move_to(end, IBV_QPS_RTS, IBV_QP_STATE | IBV_QP_SQ_PSN));
+	meet(end);
+}
+
+SCENARIO(rc_against_uc, RXE)
+{
+	limit_retries(end, BRIEF_TIMEOUT);
+	if (end->client || end->fixed)
+		connect_verbs(end);
+	else
+		connect_unreliably(end);
+	expect("report", "this QP is IBV_QPT_RC, but the peer's is IBV_QPT_UC");
+	write_unanswered(end, share(end, end->mr), "error confirmed pair.type-mismatch");
+}
+
+SCENARIO(uc_write_dropped, RXE)
+{
+	connect_unreliably(end);
+	struct remote target = share(end, end->mr);
+
+	target.addr += end->fixed ? 0 : BUFFER_SIZE;
+	if (!end->client)
+		return;
+	MUST(perform(end, IBV_WR_RDMA_WRITE, 64, target) == IBV_WC_SUCCESS);
+	expect("finding", "warning confirmed remote.out-of-bounds");
+	expect("report", "ends 64 bytes past");
+}
+
 static enum ibv_wc_status write_across_mtus(struct end *end, uint32_t length)
 {
 	end->attr.path_mtu = end->client || end->fixed ? IBV_MTU_1024 : IBV_MTU_512;

@@ -46,6 +46,24 @@ SCENARIO(receive_too_small, BOTH)
 	overflow(end);
 }
 
+SCENARIO(receive_into_read_only_region, BOTH)
+{
+	connect_cm(end);
+	if (!end->client) {
+		end->mr = ibv_reg_mr(end->pd, end->buffer, BUFFER_SIZE,
+				     end->fixed ? IBV_ACCESS_LOCAL_WRITE : 0);
+		post_receive(end, 64);
+		expect("finding", "error confirmed local.no-write-access");
+		expect("both",
+		       "the receive writes into a region that lacks IBV_ACCESS_LOCAL_WRITE");
+	}
+	meet(end);
+	if (end->client)
+		perform(end, IBV_WR_SEND, 8, nowhere);
+	else
+		MUST((await(end) == IBV_WC_SUCCESS) == end->fixed);
+}
+
 SCENARIO(shared_receive_too_small, RXE)
 {
 	create_resources(end);

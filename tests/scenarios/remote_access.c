@@ -90,8 +90,9 @@ SCENARIO(mr_deregistered, BOTH, CLOCKS)
 		MUST(!HERE(ibv_dereg_mr(mr)));
 	meet(end);
 	access_peer(end, IBV_WR_RDMA_WRITE, 64, target);
-	/* siw gives no status and no event, so nothing proves that the write came too late. */
-	conclude_as(end, is_iwarp(end) ? "likely" : "confirmed", "remote.mr-deregistered");
+	/* siw gives no status, so only the clocks can show that the write came too late. */
+	conclude_as(end, is_iwarp(end) ? "@(likely|confirmed)" : "confirmed",
+		    "remote.mr-deregistered");
 }
 
 /* The key is left from an earlier connection, whose successor's handshake proves the order. */

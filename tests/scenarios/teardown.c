@@ -1,5 +1,5 @@
 /* Closing down, in the wrong order or with requests still posted. */
-#include "scenario.h"
+#include "alone.h"
 
 SCENARIO(still_in_use, BOTH, ALONE)
 {
@@ -27,4 +27,20 @@ SCENARIO(flushes_after_disconnect, BOTH)
 	take_event(end, RDMA_CM_EVENT_DISCONNECTED);
 	rdma_disconnect(end->id);
 	MUST(await(end) == IBV_WC_WR_FLUSH_ERR);
+}
+
+SCENARIO(post_after_disconnect, SIW)
+{
+	connect_cm(end);
+	struct remote target = share(end, end->mr);
+
+	if (!end->client)
+		return;
+	MUST(end->fixed || !HERE(rdma_disconnect(end->id)));
+	MUST(!ibv_post_send(end->qp, request(end, IBV_WR_RDMA_READ, 8, target), &bad_request) ==
+	     end->fixed);
+	EXPECT_ERROR("post.wrong-state");
+	expect("both", "had already closed the connection, in rdma_disconnect");
+	give_up_unless_fixed(end);
+	MUST(await(end) == IBV_WC_SUCCESS);
 }

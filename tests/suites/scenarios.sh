@@ -122,7 +122,9 @@ check_case() {
   fi
   [[ $(stated finding) ]] || fail "the scenario did not reach its bug"
   # "excused" is a failure that only hindsight clears, so the live log may have it.
-  findings_are "$(stated finding | sed -E 's/^(none|excused)$//')"
+  text=$(stated finding | sed -E 's/^(none|excused)$//')
+  # shellcheck disable=SC2053 # what is stated is a pattern
+  [[ $(findings) == $text ]] || findings_are "$text"
   [[ $(stated finding) != none ]] || no_alarm live.txt
   while read -r text; do has report.txt "$text"; done < <(stated report && stated both)
   while read -r text; do has live.txt "$text"; done < <(stated live && stated both)
