@@ -6,6 +6,7 @@
 /* Signals that are sent to a whole job arrive within this of each other. */
 #define TOGETHER_NS (500 * RT_NS_PER_MS)
 
+#define REACTION_NS (5 * RT_NS_PER_SECOND) /* from a rank's end to the launcher's signal */
 #define SIGNAL_STATUS 128
 
 /* The ranks of one run. */
@@ -123,6 +124,27 @@ static bool stands_out(const struct run *run, const struct rt_process *first,
 	return census.with_it * 2 < census.ranks && census.later;
 }
 
+/* MPI_Finalize closes the QPs. When a rank leaves without it, even with 0, mpirun ends the job. */
+static struct rt_engine *left_unfinalized(const struct run *run, const struct rt_process *killed)
+{
+	struct rt_engine *found = NULL;
+
+	if (killed->exited || rt_crashed(killed))
+		return NULL;
+	EACH_RANK(rank, run) {
+		const struct rt_process *process = &rank->engine->process;
+
+		if (!process->exited || process->exit_status)
+			continue;
+		if (found || !rt_software(&process->host, "libmpi") || !rt_open_qp(process) ||
+		    latest_end(process) > latest_end(killed) ||
+		    latest_end(process) + REACTION_NS < earliest_end(killed))
+			return NULL;
+		found = rank->engine;
+	}
+	return found;
+}
+
 /* An error that came first, and either stopped its own rank or held up the job. */
 static struct rt_failure *earlier_error(const struct run *run, const struct rt_process *first)
 {
@@ -197,6 +219,8 @@ static void judge_run(struct rt_job *job, const struct run *run)
 			    ended_with(&rank->engine->process, &first->process))
 				rt_reason_for_end(rank->engine, confidence);
 	}
+	if (!root && (first = left_unfinalized(run, &first->process)))
+		root = rt_reason_for_end(first, RT_LIKELY);
 	if (root)
 		fold_the_rest(job, run, rt_root_of(root));
 }

@@ -145,6 +145,22 @@ static void a_host_that_goes_dark_is_named(void **state)
 	says(0, "all of them are on host node3");
 }
 
+static void an_mpi_rank_leaves_without_finalizing(void **state)
+{
+	for (int variant = 0; variant < 3; variant++) {
+		start_ring(4, 2);
+		if (variant != 1)
+			FEED(ranks[2].process, software, software, 0, { "libmpi" }, { "40" });
+		leave(ranks[2].process, 0);
+		pass(variant == 2 ? 60000 : 1000);
+		kill_the_rest(SIGTERM);
+		findings_are(variant ? "" : "error likely peer.exited");
+		if (!variant)
+			rank_is_blamed(2);
+		clear_cluster(state);
+	}
+}
+
 static void a_dead_rank_without_a_trace_is_a_gap(void **state)
 {
 	(void)state;
@@ -292,6 +308,7 @@ int run_endings(void)
 		TEST(an_rdma_error_explains_the_crash_after_it),
 		TEST(identical_failures_merge_and_others_stay_apart),
 		TEST(a_host_that_goes_dark_is_named),
+		TEST(an_mpi_rank_leaves_without_finalizing),
 		TEST(a_dead_rank_without_a_trace_is_a_gap),
 		TEST(being_killed_while_stuck_is_not_the_cause),
 		TEST(a_running_peer_has_not_exited),

@@ -146,17 +146,20 @@ static void *load_provider(void *data)
 	return NULL;
 }
 
+static void emit(const struct launch *launch, struct rt_event *event)
+{
+	event->process = launch->id;
+	event->run = launch->run.id;
+	event->pid = event->tid = getpid();
+	launch->provider->emit_control(event);
+}
+
 /* This also means that no recording is empty: the report can say why it holds no process. */
-static void record_exit(const struct launch *launch, const struct rt_child *child,
-			const char *survivors)
+static void record_exit(const struct launch *launch, const struct rt_child *child)
 {
 	int status = child->status;
 	struct rt_event event = {
 		.type = RT_EV_command_exit,
-		.process = launch->id,
-		.run = launch->run.id,
-		.pid = getpid(),
-		.tid = getpid(),
 		.seq = 1,
 		.command_exit = { .launch = launch->id,
 				  .child = child->pid,
@@ -164,17 +167,28 @@ static void record_exit(const struct launch *launch, const struct rt_child *chil
 				  .command = launch->command[0],
 				  .status = WIFEXITED(status) ? WEXITSTATUS(status) : 0,
 				  .signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0,
-				  .oom_killed = child->oom_killed,
-				  .left_running = survivors },
+				  .oom_killed = child->oom_killed },
 	};
 
 	rt_wait_for_room(&launch->welcome.logbook, RT_CONTROL_CHANNEL);
 	if (launch->provider)
-		launch->provider->emit_control(&event);
+		emit(launch, &event);
 	else if (child->pid)
 		rt_message("the trace is empty, because %s/" RT_PROVIDER_MODULE
 			   " could not be loaded",
 			   launch->library_folder);
+}
+
+static void record_survivors(const struct launch *launch)
+{
+	g_autofree char *ids = ids_of(launch);
+	g_autofree char *setting = g_strconcat(RT_RUN_VARIABLE "=", ids, NULL);
+	g_autofree char *pids = rt_find_survivors(setting);
+
+	if (*pids && launch->provider)
+		emit(launch, &(struct rt_event){ .type = RT_EV_left_running,
+						 .seq = 2,
+						 .left_running = { launch->id, pids } });
 }
 
 /* On stderr, since stdout is the command's. */
@@ -209,12 +223,11 @@ static void say_where(const char *folder)
 static void finish(const struct launch *launch, const struct rt_child *child)
 {
 	const char *folder = launch->welcome.folder;
-	g_autofree char *ids = ids_of(launch);
-	g_autofree char *setting = g_strconcat(RT_RUN_VARIABLE "=", ids, NULL);
-	g_autofree char *survivors = rt_find_survivors(setting);
 	enum rt_leaving leaving;
 
-	record_exit(launch, child, survivors);
+	/* The exit first: a launcher's SIGKILL can follow its SIGTERM at once. */
+	record_exit(launch, child);
+	record_survivors(launch);
 	leaving = rt_leave_keeper(launch->keeper);
 	if (leaving == RT_KEEPER_DIED && rt_recover(folder) == RT_RECOVERED)
 		leaving = RT_LEFT_LAST;

@@ -34,13 +34,11 @@ static void replay_all(const struct rt_store *store, struct rt_progress *progres
 static void apply_exit(const GPtrArray *launched, const struct rt_event *event)
 {
 	const struct rt_ev_command_exit *ended = &event->command_exit;
-	g_autofree char *survivors = g_strdup_printf(" %s ", ended->left_running ?: "");
 	struct rt_process *child = NULL;
 
 	for (guint i = 0; i < launched->len; i++) {
 		struct rt_process *process = launched->pdata[i];
 
-		process->left_running = strstr(survivors, rt_format(" %u ", process->pid).text);
 		process->recorded_to_end = !process->left_running;
 		process->command_failed = ended->signal || ended->status;
 		if (process->pid == ended->child &&
@@ -56,8 +54,21 @@ static void apply_exit(const GPtrArray *launched, const struct rt_event *event)
 	}
 }
 
-static void apply_exits(struct rt_job *job, const GArray *exits)
+static void mark_survivors(GHashTable *by_launch, const struct rt_ev_left_running *left)
 {
+	const GPtrArray *launched = g_hash_table_lookup(by_launch, &left->launch);
+	g_autofree char *pids = g_strdup_printf(" %s ", left->pids ?: "");
+
+	for (guint i = 0; launched && i < launched->len; i++) {
+		struct rt_process *process = launched->pdata[i];
+
+		process->left_running = strstr(pids, rt_format(" %u ", process->pid).text);
+	}
+}
+
+static void apply_exits(struct rt_job *job, const struct rt_store *store)
+{
+	const GArray *exits = store->exits;
 	g_autoptr(GHashTable) by_launch = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL,
 								(GDestroyNotify)g_ptr_array_unref);
 	size_t silent = 0;
@@ -69,6 +80,9 @@ static void apply_exits(struct rt_job *job, const GArray *exits)
 			g_hash_table_insert(by_launch, launch, g_ptr_array_new());
 		g_ptr_array_add(g_hash_table_lookup(by_launch, launch), &engine->process);
 	}
+	for (guint i = 0; i < store->survivors->len; i++)
+		mark_survivors(by_launch,
+			       &g_array_index(store->survivors, struct rt_event, i).left_running);
 	for (guint i = 0; i < exits->len; i++) {
 		const struct rt_event *event = &g_array_index(exits, struct rt_event, i);
 		const struct rt_ev_command_exit *ended = &event->command_exit;
@@ -155,7 +169,7 @@ bool rt_load_job(char *const *folders, int count, struct rt_job *job)
 	rt_store_read(&store, traces, &progress, &job->gaps);
 	replay_all(&store, &progress, job);
 	rt_progress_end(&progress);
-	apply_exits(job, store.exits);
+	apply_exits(job, &store);
 	usable = explain_if_empty(&store, job, folders, count, traces->len) &&
 		 (!job->only_job || keep_only_job(job));
 	rt_store_release(&store);

@@ -31,11 +31,12 @@ struct reading {
 
 static void take_event(struct reading *reading, const struct rt_event *event)
 {
-	uint64_t id = event->type == RT_EV_command_exit ? EXITS_ID : event->process;
+	bool from_record = event->type == RT_EV_command_exit || event->type == RT_EV_left_running;
+	uint64_t id = from_record ? EXITS_ID : event->process;
 	struct packing *packing = g_hash_table_lookup(reading->by_id, &id);
 
 	/* Garbage in a damaged packet can pass for an unknown event of no process. */
-	if (id == EXITS_ID && event->type != RT_EV_command_exit)
+	if (id == EXITS_ID && !from_record)
 		return;
 	if (!packing) {
 		packing = g_new0(struct packing, 1);
@@ -120,8 +121,13 @@ static void add_exits(struct rt_store *store, GVariant *part)
 	const char *at = g_variant_get_data(part), *end = at + g_variant_get_size(part);
 	struct rt_packer packer = { 0 };
 
-	while (at < end)
-		g_array_append_vals(store->exits, rt_unpack(&packer, &at), 1);
+	while (at < end) {
+		const struct rt_event *event = rt_unpack(&packer, &at);
+
+		g_array_append_vals(event->type == RT_EV_command_exit ? store->exits
+								      : store->survivors,
+				    event, 1);
+	}
 	rt_packer_release(&packer);
 }
 
@@ -180,6 +186,7 @@ void rt_store_read(struct rt_store *store, const GPtrArray *traces, struct rt_pr
 
 	*store = (struct rt_store){ .processes = g_ptr_array_new_with_free_func(free_process),
 				    .exits = g_array_new(FALSE, FALSE, sizeof(struct rt_event)),
+				    .survivors = g_array_new(FALSE, FALSE, sizeof(struct rt_event)),
 				    .results = rt_run_tasks(&tasks) };
 	for (guint i = 0; i < traces->len; i++) {
 		if (rt_result(store->results, i))
@@ -229,5 +236,6 @@ void rt_store_release(struct rt_store *store)
 {
 	g_ptr_array_unref(store->processes);
 	g_array_unref(store->exits);
+	g_array_unref(store->survivors);
 	rt_results_free(store->results);
 }

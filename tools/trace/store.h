@@ -18,6 +18,7 @@ struct rt_stored_process {
 struct rt_store {
 	GPtrArray *processes; /* in the order of the traces, and then of their first events */
 	GArray *exits;	      /* the command_exit events, whose strings last as long as the store */
+	GArray *survivors;    /* left_running events */
 	uint64_t qp_count;
 	uint32_t newest_format;
 	struct rt_results *results;
