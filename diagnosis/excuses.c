@@ -151,6 +151,9 @@ static bool wait_ended(const struct rt_failure *failure, const struct rt_event *
 	if (failure->abandoned_at && event->type == RT_EV_heartbeat &&
 	    event->time - failure->abandoned_at >= MOVED_ON_NS)
 		return true;
+	if (failure->finding.id == RT_CAUSE_CM_UNREACHABLE)
+		return !rt_failed_id(failure) || !rt_awaits_answer(rt_failed_id(failure)) ||
+		       (event->type == RT_EV_process_exit && !event->process_exit.status);
 	if (stall->type == RT_EV_blocked)
 		return !RT_FIND(failure->engine->process.waits, wait,
 				wait->tid == stall->blocked.thread);

@@ -50,6 +50,7 @@ static void ask(struct rt_process *process, struct rt_id *id, const struct rt_ev
 
 	locate(process, id, &call->src, &call->dst, call->verbs);
 	id->params = *call;
+	id->connect_failed = false;
 	id->asked = rt_stamp_of(event);
 	if (!id->qp)
 		attach(id, numbered_qp(process, id, call->qp_num));
@@ -173,6 +174,10 @@ void rt_fold_cm(struct rt_process *process, const struct rt_event *event)
 {
 	struct rt_id *id;
 
+	if (event->type == RT_EV_rdma_connect &&
+	    (id = rt_find(process, RT_KIND_ID, event->subject)))
+		id->connect_failed =
+			event->error && event->error != EAGAIN && event->error != EINPROGRESS;
 	if (event->error)
 		return;
 	switch (event->type) {

@@ -142,6 +142,7 @@ struct rt_id {
 	uint64_t channel;   /* its handle */
 	int64_t awaited_at; /* when a thread was last seen waiting for its requests, or 0 */
 	bool passive, address_resolved, route_resolved, disconnected;
+	bool connect_failed; /* its last rdma_connect returned an error */
 	struct rt_stamp listening, asked, established, closed;
 	struct rt_ev_connect params; /* of rdma_connect or rdma_accept, at `asked` */
 	struct rt_depths peer;	     /* what the peer passed */
@@ -210,6 +211,14 @@ static inline bool rt_happened(const struct rt_stamp *stamp)
 static inline bool rt_alive(const struct rt_object *object)
 {
 	return !rt_happened(&object->destroyed);
+}
+
+/* True from rdma_connect until any answer has been taken, or the program gives up. */
+static inline bool rt_awaits_answer(const struct rt_id *id)
+{
+	return rt_happened(&id->asked) && !id->passive && !rt_happened(&id->established) &&
+	       !id->disconnected && !id->connect_failed && !rt_happened(&id->closed) &&
+	       rt_alive(&id->object);
 }
 
 /* objects.c. Lookups return NULL for what is unknown or forgotten. */

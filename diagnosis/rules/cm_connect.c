@@ -1,4 +1,6 @@
 /* Connection requests that were refused, or not answered. */
+#include <string.h>
+
 #include "diagnosis/rules/rules.h"
 
 #define SIDR_UNSUPPORTED 1 /* what a datagram id gets where nobody listens */
@@ -85,20 +87,14 @@ bool rt_rule_rejected_by_peer(struct rt_failure *failure)
 	return true;
 }
 
-bool rt_rule_unreachable(struct rt_failure *failure)
+static void state_unanswered(struct rt_failure *failure, const struct rt_id *id)
 {
-	const struct rt_event *event = &failure->event;
-	const struct rt_id *id = rt_failed_id(failure);
 	struct rt_finding *finding = &failure->finding;
-	int error = rt_failure_errno(failure);
 
-	if (!id || !rt_happened(&id->asked) || (error != ETIMEDOUT && error != EHOSTUNREACH) ||
-	    (event->type != RT_EV_rdma_connect && event->type != RT_EV_rdma_get_cm_event))
-		return false;
 	rt_conclude(finding, RT_CAUSE_CM_UNREACHABLE, RT_CONFIRMED,
 		    "%s did not answer the %s, in %s.", rt_endpoint(&failure->peer).text,
 		    id->passive ? "acceptance" : "connection request",
-		    rt_seconds(event->time - id->asked.time).text);
+		    rt_seconds(failure->event.time - id->asked.time).text);
 	rt_state_route(finding, &failure->engine->process.host, &failure->peer.addr);
 	if (!id->passive)
 		rt_add_line(&finding->alternatives, "the listener's backlog was full, or it never "
@@ -107,6 +103,44 @@ bool rt_rule_unreachable(struct rt_failure *failure)
 		    "the network drops the packets, as a firewall does that blocks UDP port 4791.");
 	rt_fix(finding, "check that the peer takes its events and that the path is open; with both "
 			"sides recorded, `rdmatrace report` shows whether the request arrived.");
+}
+
+bool rt_rule_unreachable(struct rt_failure *failure)
+{
+	const struct rt_event *event = &failure->event;
+	const struct rt_id *id = rt_failed_id(failure);
+	int error = rt_failure_errno(failure);
+
+	if (!id || !rt_happened(&id->asked) || (error != ETIMEDOUT && error != EHOSTUNREACH) ||
+	    (event->type != RT_EV_rdma_connect && event->type != RT_EV_rdma_get_cm_event))
+		return false;
+	state_unanswered(failure, id);
 	rt_hold_for(failure, RT_EXCUSE_CONNECTED);
+	return true;
+}
+
+const struct rt_id *rt_awaited_id(const struct rt_process *process,
+				  const struct rt_ev_blocked *blocked)
+{
+	if ((strcmp(blocked->call.text, "rdma_get_cm_event") != 0 &&
+	     strcmp(blocked->call.text, "rdma_connect") != 0) ||
+	    !rt_sequence_unbroken(process))
+		return NULL;
+	RT_EACH_OBJECT(const struct rt_id, id, process, RT_KIND_ID)
+		if (rt_awaits_answer(id) &&
+		    (id->channel == blocked->object || id->object.handle == blocked->object))
+			return id;
+	return NULL;
+}
+
+/* The connection manager gives up only after a minute or more, and a job is often killed first. */
+bool rt_rule_unanswered(struct rt_failure *failure)
+{
+	const struct rt_id *id = rt_awaited_id(&failure->engine->process, &failure->event.blocked);
+
+	failure->id = id->object.serial;
+	failure->peer = id->dst;
+	rt_locate(failure, "connected", &id->asked.site);
+	state_unanswered(failure, id);
 	return true;
 }

@@ -79,7 +79,11 @@ rt_rule rt_rule_loopback_address, rt_rule_address_not_rdma, rt_rule_address_not_
 rt_rule rt_rule_port_in_use, rt_rule_cm_peer_unresolved;
 
 /* cm_connect.c */
-rt_rule rt_rule_no_listener, rt_rule_rejected_by_peer, rt_rule_unreachable;
+rt_rule rt_rule_no_listener, rt_rule_rejected_by_peer, rt_rule_unreachable, rt_rule_unanswered;
+/* The id whose connection request a blocked thread has awaited the answer to for longest, or NULL.
+ */
+const struct rt_id *rt_awaited_id(const struct rt_process *process,
+				  const struct rt_ev_blocked *blocked);
 
 /* depth.c */
 rt_rule rt_rule_depth_over_limit, rt_rule_no_read_depth;

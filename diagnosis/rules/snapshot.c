@@ -156,6 +156,19 @@ static void examine_snapshot(struct rt_engine *engine, const struct rt_event *ev
 		consider_wait(engine, event, qp, qp->snapshot.waited_ms, rule_stalled_queue);
 }
 
+static void examine_blocked_call(struct rt_engine *engine, const struct rt_event *event)
+{
+	const struct rt_id *id = rt_awaited_id(&engine->process, &event->blocked);
+	int64_t waited_ms = event->blocked.seconds * 1000LL;
+
+	/* An event thread can have been waiting since long before the request. */
+	if (id && (event->time - id->asked.time) / RT_NS_PER_MS < waited_ms)
+		waited_ms = (event->time - id->asked.time) / RT_NS_PER_MS;
+	if (waited_ms >= HANG_MS && (id || engine->process.waits.count))
+		consider_wait(engine, event, NULL, waited_ms,
+			      id ? rt_rule_unanswered : rt_rule_blocked_destroy);
+}
+
 void rt_examine_silence(struct rt_engine *engine, const struct rt_event *event)
 {
 	switch (event->type) {
@@ -172,9 +185,7 @@ void rt_examine_silence(struct rt_engine *engine, const struct rt_event *event)
 		consider(engine, event, NULL, rt_rule_datagram_over_mtu);
 		break;
 	case RT_EV_blocked:
-		if (event->blocked.seconds * 1000ULL >= HANG_MS && engine->process.waits.count)
-			consider_wait(engine, event, NULL, event->blocked.seconds * 1000ULL,
-				      rt_rule_blocked_destroy);
+		examine_blocked_call(engine, event);
 		break;
 	case RT_EV_process_stall:
 		if (event->process_stall.waited_ms >= HANG_MS)

@@ -264,12 +264,53 @@ static void state_unsignaled_wait(struct rt_failure *failure, const struct rt_qp
 				  "create the QP with sq_sig_all.");
 }
 
+/* A QP whose signaled requests complete on a CQ that the program has never polled. */
+static const struct rt_qp *due_elsewhere(const struct rt_failure *failure)
+{
+	const struct rt_process *process = &failure->engine->process;
+
+	RT_EACH_OBJECT(const struct rt_qp, qp, process, RT_KIND_QP) {
+		const struct rt_cq *cq = rt_by_serial(process, qp->send_cq);
+
+		if (cq && rt_alive(&qp->object) && qp->snapshot.exact &&
+		    qp->snapshot.send_signaled && !qp->snapshot.send_completed &&
+		    !qp->snapshot.send_failed && !is_waited_on(failure, cq) &&
+		    !cq->snapshot.empty_polls && !cq->snapshot.completions && !cq->snapshot.arms)
+			return qp;
+	}
+	return NULL;
+}
+
+static void state_wrong_cq(struct rt_failure *failure, const struct rt_cq *polled,
+			   const struct rt_qp *qp)
+{
+	const struct rt_cq *right = rt_by_serial(&failure->engine->process, qp->send_cq);
+
+	failure->qp = qp->object.serial;
+	rt_conclude(&failure->finding, RT_CAUSE_WRONG_CQ, RT_LIKELY,
+		    "it waits on a CQ on which nothing can complete, while its requests complete "
+		    "on another.");
+	rt_evidence(&failure->finding, "it waits on CQ 0x%" PRIx64 ", made at %s.",
+		    polled->object.handle,
+		    rt_site_text(failure->engine, &polled->object.created.site).text);
+	rt_evidence(&failure->finding,
+		    "QP 0x%x has %s outstanding. Its send_cq, 0x%" PRIx64
+		    ", made at %s, was never polled.",
+		    qp->made.qp_num,
+		    rt_counted(qp->snapshot.send_signaled, "signaled request").text,
+		    right->object.handle,
+		    rt_site_text(failure->engine, &right->object.created.site).text);
+	rt_fix(&failure->finding,
+	       "poll the QP's send_cq for sends, writes and reads, and its recv_cq for receives.");
+	rt_locate(failure, "created", &qp->object.created.site);
+}
+
 /* An idle process looks the same, unless none of the CQs that it waits on can ever wake it. */
 bool rt_rule_stalled_process(struct rt_failure *failure)
 {
 	const struct rt_process *process = &failure->engine->process;
-	const struct rt_cq *unarmed = NULL;
-	const struct rt_qp *unsignaled = NULL;
+	const struct rt_cq *unarmed = NULL, *barren = NULL;
+	const struct rt_qp *unsignaled = NULL, *elsewhere = NULL;
 
 	RT_EACH_OBJECT(const struct rt_cq, cq, process, RT_KIND_CQ) {
 		struct prospects sum;
@@ -287,12 +328,15 @@ bool rt_rule_stalled_process(struct rt_failure *failure)
 			return false;
 		} else {
 			unsignaled = sum.unsignaled ?: unsignaled;
+			barren = cq;
 		}
 	}
 	if (unarmed)
 		state_not_armed(failure, unarmed);
 	else if (unsignaled)
 		state_unsignaled_wait(failure, unsignaled);
+	else if (barren && (elsewhere = due_elsewhere(failure)))
+		state_wrong_cq(failure, barren, elsewhere);
 	failure->secondary = true;
-	return unarmed || unsignaled;
+	return unarmed || unsignaled || elsewhere;
 }

@@ -1,5 +1,5 @@
 /* Connection requests that nobody takes, or that are refused. */
-#include "scenario.h"
+#include "alone.h"
 
 /* siw reports a refusal from the call if it comes at once, and otherwise as an event. */
 static bool try_to_connect(struct end *end)
@@ -98,4 +98,39 @@ SCENARIO(request_dropped, BOTH)
 		return;
 	MUST(!HERE(rdma_destroy_id(end->id)));
 	end->id = NULL;
+}
+
+/* The client is killed long before the connection manager would give up. */
+static void ask_in_vain(struct end *end, const char *how)
+{
+	if (!end->fixed)
+		kill_when_logged("[cm.unreachable]");
+	EXPECT_ERROR("cm.unreachable");
+	expect("live", "%s port %d did not answer", end->peer, end->port);
+	expect("report", "%s", how);
+	MUST(try_to_connect(end));
+}
+
+SCENARIO(request_never_taken, BOTH)
+{
+	if (!end->client)
+		listen_on(end, end->port);
+	meet(end);
+	if (end->client)
+		ask_in_vain(end, "never took this request");
+	else if (end->fixed)
+		accept_one(end);
+}
+
+SCENARIO(request_never_answered, RXE)
+{
+	if (!end->client)
+		listen_on(end, end->port);
+	meet(end);
+	if (end->client)
+		ask_in_vain(end, "the peer took the request, and did not answer it");
+	else if (end->fixed)
+		accept_one(end);
+	else
+		take_event(end, RDMA_CM_EVENT_CONNECT_REQUEST);
 }

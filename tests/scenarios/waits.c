@@ -179,6 +179,17 @@ static void idle_until_killed(struct end *end, void *(*idle)(void *), void *argu
 	raise(SIGKILL);
 }
 
+SCENARIO(wrong_cq_polled, RXE, ALONE)
+{
+	connect_verbs(end);
+	write_to_self(end, IBV_SEND_SIGNALED);
+	expect_hang(end, "likely", "hang.wrong-cq");
+	expect("both", "Its send_cq, %p, made at", (void *)end->cq);
+	if (!end->fixed)
+		end->cq = ibv_create_cq(end->context, 4, NULL, NULL, 0);
+	MUST(await(end) == IBV_WC_SUCCESS);
+}
+
 SCENARIO(idle_progress_thread, RXE, ALONE)
 {
 	idle_until_killed(end, wait_for_event, connect_with_channel(end), true);
