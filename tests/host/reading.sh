@@ -13,11 +13,18 @@ edit_metadata() { # SED_SCRIPT
   babeltrace2 -o ctf-metadata "$streams" | sed -E "$1" >metadata.txt
   mv metadata.txt "$streams/metadata"
 }
-shown_registrations() { rdmatrace show copy 2>/dev/null | grep -c 'ibv_reg_mr(.*\b77\b'; }
+shown_registrations() { rdmatrace show copy 2>/dev/null | grep -c 'ibv_reg_mr(.* length=77,'; }
+
+on_one_cpu() { taskset -c "$(taskset -cp $$ | grep -oE '[0-9]+$')" "$@"; }
 
 # The failure comes first, and then several packets of 64 KiB follow in the same file.
 record_long_stream() {
-  printf 'o%01000d' 0 | tr 0 r | rdmatrace record -o trace -- standin_case obey >a.out 2>a.log
+  local end
+  printf 'o%01000d' 0 | tr 0 r | on_one_cpu rdmatrace record -o trace -- standin_case obey >a.out 2>a.log
+  # Timing decides how many packets are in a stream's second file.
+  for end in "$(streams_of trace)"/control_*_end; do
+    cat "$end" >>"${end%_end}" && rm "$end"
+  done
   fresh_copy
   stream=$(find "$streams" -maxdepth 1 -name 'control_*' -printf '%s %p\n' | sort -n | tail -n 1 | cut -d' ' -f2-)
   size=$(stat -c %s "$stream")
@@ -41,13 +48,25 @@ test_damage_costs_only_its_packet() {
   lost_at_most 80 "is cut short"
 
   fresh_copy
-  head -c 3000 /dev/zero | tr '\0' '\252' | dd of="$stream" bs=1 seek=$((size - 70000)) conv=notrunc status=none
+  head -c 5000 /dev/zero | tr '\0' '\252' | dd of="$stream" bs=1 seek=$((size - 70000)) conv=notrunc status=none
   lost_at_most 400 "damaged"
 
   fresh_copy
   truncate -s $((size - 70000)) "$stream"
   truncate -s "$size" "$stream"
   lost_at_most 400 "damaged"
+}
+
+test_packets_are_found_at_any_offset() {
+  local stream size junk
+  record_long_stream
+  for junk in 1 4090 4097 9000; do
+    fresh_copy
+    head -c $junk /dev/zero | cat - "trace/${stream#copy/}" >"$stream"
+    report copy
+    has_gap "damaged"
+    equal "$(shown_registrations)" 1000 "registrations after $junk bytes of junk"
+  done
 }
 
 test_strays_are_skipped() {
@@ -186,7 +205,7 @@ test_names_stay_text() {
 }
 
 test_empty_text_stays_empty() {
-  rdmatrace record -o trace -- taskset -c "$(taskset -cp $$ | grep -oE '[0-9]+$')" \
+  on_one_cpu rdmatrace record -o trace -- \
     bash -c 'for _ in {1..3}; do PBS_JOBID=named standin_case healthy; standin_case healthy; done' >a.out 2>a.log
   report --job named trace
   equal "$(jq '.processes | length' report.json)" 3 "processes with a job id"

@@ -84,6 +84,17 @@ static void add(struct rt_stream_file *file, const struct rt_packet *packet)
 	g_array_append_val(file->packets, *packet);
 }
 
+/* Packets saved from the buffers have no padding, so a header may begin at any byte. */
+static uint64_t next_candidate(int fd, const struct rt_metadata *metadata, uint64_t offset)
+{
+	char window[RT_PACKET_ALIGNMENT + sizeof(metadata->uuid) - 1];
+	ssize_t size = pread(fd, window, sizeof(window),
+			     (off_t)(offset + offsetof(struct rt_packet_header, uuid)));
+	const char *found = memmem(window, MAX(size, 0), metadata->uuid, sizeof(metadata->uuid));
+
+	return offset + (found ? found - window : RT_PACKET_ALIGNMENT);
+}
+
 bool rt_scan_packets(const char *folder, const struct rt_metadata *metadata,
 		     struct rt_stream_file *file)
 {
@@ -98,7 +109,7 @@ bool rt_scan_packets(const char *folder, const struct rt_metadata *metadata,
 	while (offset + sizeof(header) <= file->size && offset - good_end <= MAX_DAMAGE &&
 	       pread(fd, &header, sizeof(header), (off_t)offset) == sizeof(header)) {
 		if (!parse(&header, metadata, &packet)) {
-			offset += RT_PACKET_ALIGNMENT - offset % RT_PACKET_ALIGNMENT;
+			offset = next_candidate(fd, metadata, offset + 1);
 			continue;
 		}
 		packet.offset = offset;
