@@ -1,6 +1,15 @@
 /* Turns every process's failures into a few findings: refined by the peer, folded and merged. */
 #include "diagnosis/job/rules.h"
 
+static struct rt_failure *suspect_remote_requests(struct rt_engine *engine, const struct rt_qp *qp)
+{
+	struct rt_failure *failure = rt_unseen_failure(engine, qp);
+
+	RT_EACH_ITEM(request, qp->remote_requests)
+		RT_KEEP(failure->requests, *request);
+	return failure;
+}
+
 /*
  * An iWARP request completes once it is sent, so a refused one shows only as a lost connection. On
  * other transports the same happens to a requester that never polls.
@@ -16,11 +25,8 @@ static void find_unseen_refusal(struct rt_engine *engine, const struct rt_qp *qp
 	if ((own && !own->secondary) ||
 	    (!iwarp && !rt_first_error_on(peer->engine, peer->qp->object.serial)))
 		return;
-	failure = rt_unseen_failure(engine, qp);
-	RT_EACH_ITEM(request, qp->remote_requests)
-		RT_KEEP(failure->requests, *request);
-	/* What only elimination can show, such as a region that went at about that time, is last.
-	 */
+	failure = suspect_remote_requests(engine, qp);
+	/* What only elimination shows, such as a region that went at about then, is last. */
 	if (rt_check_remote_access(failure, peer, false) ||
 	    (iwarp && refused && !rt_primary_on(peer->engine, peer->qp, peer->id) &&
 	     (rt_check_receive_size(failure, peer) ||
@@ -40,10 +46,8 @@ static void find_unseen_refusal(struct rt_engine *engine, const struct rt_qp *qp
 static void find_dropped_write(struct rt_engine *engine, const struct rt_qp *qp,
 			       const struct rt_peer *peer)
 {
-	struct rt_failure *failure = rt_unseen_failure(engine, qp);
+	struct rt_failure *failure = suspect_remote_requests(engine, qp);
 
-	RT_EACH_ITEM(request, qp->remote_requests)
-		RT_KEEP(failure->requests, *request);
 	if (rt_check_remote_access(failure, peer, false)) {
 		failure->finding.severity = RT_WARNING;
 		rt_set_text(&failure->finding.summary,
@@ -63,9 +67,7 @@ static void find_unseen_depths(struct rt_engine *engine, const struct rt_qp *qp,
 
 	if (!id || id->peer.known || !peer->id || !(qp->snapshot.opcodes & RT_READ_OPCODES))
 		return;
-	failure = rt_unseen_failure(engine, qp);
-	RT_EACH_ITEM(request, qp->remote_requests)
-		RT_KEEP(failure->requests, *request);
+	failure = suspect_remote_requests(engine, qp);
 	if (rt_depth_mismatch(failure, rt_depths_asked(&peer->engine->process, peer->id)))
 		rt_failure_add(failure);
 	else

@@ -15,8 +15,6 @@ edit_metadata() { # SED_SCRIPT
 }
 shown_registrations() { rdmatrace show copy 2>/dev/null | grep -c 'ibv_reg_mr(.* length=77,'; }
 
-on_one_cpu() { taskset -c "$(taskset -cp $$ | grep -oE '[0-9]+$')" "$@"; }
-
 # The failure comes first, and then several packets of 64 KiB follow in the same file.
 record_long_stream() {
   local end

@@ -339,7 +339,7 @@ test_max_size_keeps_the_newest() {
 # So few descriptors allow one set of buffers, which a program on the last CPU must then share.
 test_cpus_share_buffers() {
   ulimit -Sn 64
-  rdmatrace record -o trace --level full -- taskset -c "$(taskset -cp $$ | grep -oE '[0-9]+$')" standin_case flood 1000 >a.out 2>a.log
+  rdmatrace record -o trace --level full -- taskset -c "$(last_cpu)" standin_case flood 1000 >a.out 2>a.log
   equal "$(find trace -name '*_[1-9]*')" "" "files of other CPUs"
   equal "$(registrations trace)" 100 registrations
   report trace

@@ -54,3 +54,6 @@ stop_obeying() {
 registrations() { babeltrace2 "$1" 2>babeltrace.log | grep -c 'rdmatrace:ibv_reg_mr: .* length = 77,'; }
 has_gap() { jq -e --arg text "$1" 'any(.gaps[]; test($text))' report.json >/dev/null || fail "no gap matches: $1"; }
 ends() { jq -r '[.processes[] | "\(.end)\(.signal // "")"] | join(" ")' report.json; }
+
+last_cpu() { taskset -cp $$ | grep -oE '[0-9]+$'; }
+on_one_cpu() { taskset -c "$(last_cpu)" "$@"; }
