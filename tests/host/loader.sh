@@ -48,9 +48,11 @@ exports() { nm -D --defined-only --with-symbol-versions "$@" | awk '$2 == "T" { 
 
 # Names and conversions, fork protection of a range, and rdma-core's private helpers.
 NOT_WRAPPED='_str@|_rate|ibv_get_device_(name|guid|index)|ibv_is_fork_initialized|rdma_get_(src|dst)_port|fork_range|ibv_copy_|sysfs|PRIVATE'
+# The newer rdma-core can be later than 65, where it is built from Debian's source.
+AFTER_65='@IBVERBS_1\.(19|[2-9][0-9])$|@RDMACM_1\.([6-9]|[1-9][0-9])$'
 
 wraps_everything_in() { # FOLDER
-  exports "$1/libibverbs.so.1" "$1/librdmacm.so.1" | grep -E '^_?(ibv|rdma)_.*@@' | grep -vE "$NOT_WRAPPED" >wanted.txt
+  exports "$1/libibverbs.so.1" "$1/librdmacm.so.1" | grep -E '^_?(ibv|rdma)_.*@@' | grep -vE "$NOT_WRAPPED|$AFTER_65" >wanted.txt
   (($(wc -l <wanted.txt) > 80)) || fail "too few exports in $1"
   equal "$(exports "$LIBRARY" | comm -13 - wanted.txt)" "" "functions that are not wrapped"
 }
