@@ -8,9 +8,10 @@ static void drop_incoming_udp(struct end *end, bool drop)
 {
 	if (end->client || end->fixed)
 		return;
+	/* UDP goes by its number: a bare Debian has no /etc/protocols. */
 	if (drop)
 		shell("ip rule add pref 20 lookup local && ip rule del pref 0 && "
-		      "ip rule add pref 10 iif eth0 ipproto udp blackhole");
+		      "ip rule add pref 10 iif eth0 ipproto 17 blackhole");
 	else
 		shell("ip rule del pref 10 && ip rule add pref 0 lookup local && "
 		      "ip rule del pref 20");

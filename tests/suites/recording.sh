@@ -124,14 +124,16 @@ run_beside_a_system_daemon() {
   cp -r /tmp/member member
 
   on_standin
-  start_obeying rdmatrace record -o killed --
+  # Not in the shared folder, where files belong to whoever started the guest.
+  start_obeying rdmatrace record -o /tmp/killed_as_root --
   order rr
   signal_marked STOP
   signal_marked KILL
   wait_until no_marked_process
   [[ $(sessions) == *rdmatrace-* ]] || fail "root did not use the system's daemon"
-  rdmatrace recover killed || fail "recover failed"
-  nothing_left killed
+  rdmatrace recover /tmp/killed_as_root || fail "recover failed"
+  nothing_left /tmp/killed_as_root
+  cp -r /tmp/killed_as_root killed
   equal "$(sessions)" theirs sessions
   kill "$daemon" || fail "the system's daemon was stopped"
 }

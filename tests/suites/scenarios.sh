@@ -27,6 +27,9 @@ plan() {
 
 cases() { plan | cut -d' ' -f1; }
 
+# Files belong to whoever started the guest, and a scenario may give up root's right to override.
+prepare_case() { touch {a,b}.log && chmod a+w {a,b}.log; }
+
 prepare_guest() {
   mkdir /tmp/bin
   cp "$BUILD/tests/bin/scenario" /tmp/bin # read once, not through 9p for every case
@@ -110,7 +113,6 @@ stated() { sed -n "s/^$1: //p" ./?.out; }
 check_case() {
   local text status trace
   trace=../traces/$(plan | awk -v name="$1" '$1 == name { print $2 }')
-  touch a.log b.log
   cat a.log b.log >live.txt
   report --job "$1" --binaries "$BUILD/tests/bin" "$trace"
   lacks <(cat ./?.out) '^scenario failed'
