@@ -4,6 +4,8 @@
 
 #include "diagnosis/rules/rules.h"
 
+#define PACKED_PER_EVENT 2
+
 static bool is_error_event(int event_type)
 {
 	switch (event_type) {
@@ -162,6 +164,8 @@ void rt_engine_feed(struct rt_engine *engine, const struct rt_event *event)
 	examine(engine, event);
 	rt_examine_silence(engine, event);
 	rt_clear_listed(&engine->process);
+	/* A rule can unpack every QP, and in a storm of failures would do so for each. */
+	rt_pack_qps(&engine->process, event->type == RT_EV_heartbeat ? SIZE_MAX : PACKED_PER_EVENT);
 }
 
 void rt_engine_release(struct rt_engine *engine)

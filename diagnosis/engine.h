@@ -64,6 +64,7 @@ struct rt_engine {
 	for (struct rt_failure *failure = (engine)->failures; (failure); \
 	     (failure) = (failure)->next)
 
+/* In the live engine, this moves QPs: no pointer to one is valid afterwards. */
 void rt_engine_feed(struct rt_engine *engine, const struct rt_event *event);
 void rt_engine_release(struct rt_engine *engine);
 

@@ -242,7 +242,7 @@ static bool ends_a_search(const struct rt_process *process, const struct rt_even
 
 	switch (rt_event_layout(failed->type)) {
 	case RT_LAYOUT_create_qp:
-		last = process->newest[RT_KIND_QP];
+		last = rt_whole(process, process->newest[RT_KIND_QP]);
 		if (last && rt_happened(&((const struct rt_qp *)last)->ready_to_receive))
 			return false;
 		break;

@@ -56,6 +56,12 @@ bool rt_map_put(struct rt_map *map, uint32_t kind, uint64_t key, void *value)
 	return true;
 }
 
+void rt_map_replace(struct rt_map *map, uint32_t kind, uint64_t key, const void *old, void *value)
+{
+	if (rt_map_get(map, kind, key) == old)
+		probe(map, kind, key)->value = value;
+}
+
 void rt_map_remove(struct rt_map *map, uint32_t kind, uint64_t key)
 {
 	size_t mask = map->capacity - 1, i;

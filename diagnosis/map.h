@@ -14,6 +14,8 @@ struct rt_map {
 void *rt_map_get(const struct rt_map *map, uint32_t kind, uint64_t key);
 /* value must not be NULL. Returns false when out of memory. */
 bool rt_map_put(struct rt_map *map, uint32_t kind, uint64_t key, void *value);
+/* Changes the key's value only if it is `old`, which is not NULL. This needs no memory. */
+void rt_map_replace(struct rt_map *map, uint32_t kind, uint64_t key, const void *old, void *value);
 void rt_map_remove(struct rt_map *map, uint32_t kind, uint64_t key);
 void rt_map_free(struct rt_map *map);
 

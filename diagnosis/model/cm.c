@@ -49,7 +49,8 @@ static void ask(struct rt_process *process, struct rt_id *id, const struct rt_ev
 	const struct rt_ev_connect *call = &event->connect;
 
 	locate(process, id, &call->src, &call->dst, call->verbs);
-	id->params = *call;
+	id->params = (struct rt_depths){ call->has_param, call->initiator_depth,
+					 call->responder_resources };
 	id->connect_failed = false;
 	id->asked = rt_stamp_of(event);
 	if (!id->qp)

@@ -22,6 +22,9 @@ enum rt_kind {
 	RT_KIND_COUNT,
 };
 
+/* In the map of objects, beside the kinds under which the live ones are found by handle. */
+#define RT_BY_SERIAL RT_KIND_COUNT
+
 /* When and where something happened. call is RT_EV_NONE if it has not. */
 struct rt_stamp {
 	enum rt_event_type call;
@@ -31,14 +34,16 @@ struct rt_stamp {
 };
 
 struct rt_object {
-	enum rt_kind kind;
+	enum rt_kind kind : 8;
+	bool packed;	 /* then it ends before `owner`; no lookup or loop returns such a one */
 	int32_t unacked; /* its asynchronous or CM events */
 	uint64_t handle, serial;
+	struct rt_object *older, *newer;
 	uint64_t owner; /* the PD, or else the device */
 	uint64_t device;
 	uint64_t predecessor; /* had this handle when this one was made */
 	struct rt_stamp created, destroyed;
-	struct rt_object *older, *newer, *next_destroyed;
+	struct rt_object *next_destroyed;
 };
 
 struct rt_device {
@@ -144,8 +149,9 @@ struct rt_id {
 	bool passive, address_resolved, route_resolved, disconnected;
 	bool connect_failed; /* its last rdma_connect returned an error */
 	struct rt_stamp listening, asked, established, closed;
-	struct rt_ev_connect params; /* of rdma_connect or rdma_accept, at `asked` */
-	struct rt_depths peer;	     /* what the peer passed */
+	struct rt_depths
+		params;	       /* of rdma_connect or rdma_accept at `asked`; known if it had any */
+	struct rt_depths peer; /* what the peer passed */
 	struct rt_depths negotiated; /* iWARP settles them without ibv_modify_qp */
 };
 
@@ -194,14 +200,29 @@ struct rt_process {
 	struct rt_object *first_destroyed, *last_destroyed;
 	size_t destroyed_count, history_limit; /* a limit of 0 keeps everything */
 	uint64_t last_serial;
+
+	/* Only with a limit on the history. */
+	RT_LIST(uint64_t) unpacked_qps; /* their serials */
+	struct rt_qp *typical_qps[2];	/* before and after RTS */
 };
 
-#define RT_EACH_OBJECT(type, item, process, kind)                  \
-	for (type *item = (type *)(process)->oldest[kind]; (item); \
-	     (item) = (type *)((const struct rt_object *)(item))->newer)
-#define RT_EACH_NEWEST(type, item, process, kind)                  \
-	for (type *item = (type *)(process)->newest[kind]; (item); \
-	     (item) = (type *)((const struct rt_object *)(item))->older)
+/* packing.c. Returns NULL if there is no memory to unpack it. */
+void *rt_unpack_qp(const struct rt_process *process, struct rt_object *packed);
+void rt_pack_later(struct rt_process *process, const struct rt_object *object);
+/* Packs up to `count` QPs. No pointer to a QP is valid after this. */
+void rt_pack_qps(struct rt_process *process, size_t count);
+
+static inline void *rt_whole(const struct rt_process *process, struct rt_object *object)
+{
+	return object && object->packed ? rt_unpack_qp(process, object) : object;
+}
+
+#define RT_EACH_OBJECT(type, item, process, kind)                             \
+	for (type *item = rt_whole(process, (process)->oldest[kind]); (item); \
+	     (item) = rt_whole(process, ((const struct rt_object *)(item))->newer))
+#define RT_EACH_NEWEST(type, item, process, kind)                             \
+	for (type *item = rt_whole(process, (process)->newest[kind]); (item); \
+	     (item) = rt_whole(process, ((const struct rt_object *)(item))->older))
 
 static inline bool rt_happened(const struct rt_stamp *stamp)
 {
@@ -231,6 +252,8 @@ uint64_t rt_serial_of(const struct rt_process *process, enum rt_kind kind, uint6
 void *rt_create(struct rt_process *process, enum rt_kind kind, uint64_t handle,
 		const struct rt_object *owner, const struct rt_event *event);
 void rt_destroy(struct rt_process *process, enum rt_kind kind, const struct rt_event *event);
+/* Puts a copy of a live object in its place, and frees the original. */
+void rt_replace(struct rt_process *process, struct rt_object *original, struct rt_object *copy);
 /* Forgets all other objects, for good: no event may be folded after this. */
 void rt_keep_objects(struct rt_process *process,
 		     bool (*wanted)(const struct rt_object *object, const void *data),

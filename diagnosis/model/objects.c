@@ -3,8 +3,6 @@
 
 #include "diagnosis/model/model.h"
 
-#define BY_SERIAL RT_KIND_COUNT
-
 static const size_t sizes[RT_KIND_COUNT] = {
 	[RT_KIND_DEVICE] = sizeof(struct rt_device), [RT_KIND_PD] = sizeof(struct rt_pd),
 	[RT_KIND_MR] = sizeof(struct rt_mr),	     [RT_KIND_CQ] = sizeof(struct rt_cq),
@@ -29,7 +27,7 @@ void rt_stamp_once(struct rt_stamp *stamp, const struct rt_event *event)
 
 void *rt_find(const struct rt_process *process, enum rt_kind kind, uint64_t handle)
 {
-	return rt_map_get(&process->objects, kind, handle);
+	return rt_whole(process, rt_map_get(&process->objects, kind, handle));
 }
 
 void *rt_find_any(const struct rt_process *process, uint64_t handle)
@@ -43,7 +41,7 @@ void *rt_find_any(const struct rt_process *process, uint64_t handle)
 
 void *rt_by_serial(const struct rt_process *process, uint64_t serial)
 {
-	return rt_map_get(&process->objects, BY_SERIAL, serial);
+	return rt_whole(process, rt_map_get(&process->objects, RT_BY_SERIAL, serial));
 }
 
 uint64_t rt_serial_of(const struct rt_process *process, enum rt_kind kind, uint64_t handle)
@@ -57,8 +55,8 @@ static void forget(struct rt_process *process, struct rt_object *object)
 {
 	*(object->older ? &object->older->newer : &process->oldest[object->kind]) = object->newer;
 	*(object->newer ? &object->newer->older : &process->newest[object->kind]) = object->older;
-	rt_map_remove(&process->objects, BY_SERIAL, object->serial);
-	if (object->kind == RT_KIND_QP) {
+	rt_map_remove(&process->objects, RT_BY_SERIAL, object->serial);
+	if (object->kind == RT_KIND_QP && !object->packed) {
 		struct rt_qp *qp = (struct rt_qp *)object;
 
 		free(qp->remote_requests.item);
@@ -106,7 +104,8 @@ void *rt_create(struct rt_process *process, enum rt_kind kind, uint64_t handle,
 	process->newest[kind] = object;
 	if (previous)
 		retire(process, previous, event);
-	if (rt_map_put(&process->objects, BY_SERIAL, object->serial, object) &&
+	rt_pack_later(process, object);
+	if (rt_map_put(&process->objects, RT_BY_SERIAL, object->serial, object) &&
 	    rt_map_put(&process->objects, kind, handle, object))
 		return object;
 	forget(process, object);
@@ -133,6 +132,15 @@ void rt_destroy(struct rt_process *process, enum rt_kind kind, const struct rt_e
 		object->destroyed = rt_stamp_of(event);
 }
 
+void rt_replace(struct rt_process *process, struct rt_object *original, struct rt_object *copy)
+{
+	*(copy->older ? &copy->older->newer : &process->oldest[copy->kind]) = copy;
+	*(copy->newer ? &copy->newer->older : &process->newest[copy->kind]) = copy;
+	rt_map_replace(&process->objects, RT_BY_SERIAL, copy->serial, original, copy);
+	rt_map_replace(&process->objects, copy->kind, copy->handle, original, copy);
+	free(original);
+}
+
 void rt_keep_objects(struct rt_process *process,
 		     bool (*wanted)(const struct rt_object *object, const void *data),
 		     const void *data)
@@ -145,7 +153,7 @@ void rt_keep_objects(struct rt_process *process,
 			next = object->newer;
 			if (!wanted(object, data))
 				forget(process, object);
-			else if (!rt_map_put(&smaller, BY_SERIAL, object->serial, object) ||
+			else if (!rt_map_put(&smaller, RT_BY_SERIAL, object->serial, object) ||
 				 (rt_alive(object) &&
 				  !rt_map_put(&smaller, kind, object->handle, object)))
 				process->blind_spots |= 1U << RT_BLIND_OUT_OF_MEMORY;
@@ -166,6 +174,9 @@ void rt_free_objects(struct rt_process *process)
 		}
 	}
 	rt_map_free(&process->objects);
+	free(process->unpacked_qps.item);
+	free(process->typical_qps[0]);
+	free(process->typical_qps[1]);
 }
 
 const struct rt_ev_device *rt_device_of(const struct rt_process *process,

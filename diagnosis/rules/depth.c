@@ -15,7 +15,7 @@ static struct rt_depths device_limits(const struct rt_process *process, const st
 
 static bool is_default(const struct rt_id *id, uint32_t value)
 {
-	return !id->params.has_param || value == DEPTH_MAXIMUM;
+	return !id->params.known || value == DEPTH_MAXIMUM;
 }
 
 struct rt_depths rt_depths_asked(const struct rt_process *process, const struct rt_id *id)
@@ -59,7 +59,7 @@ void rt_state_depths(struct rt_finding *finding, const struct rt_engine *engine,
 			    "%s asked for initiator_depth %u and responder_resources %u%s, in %s "
 			    "at %s.",
 			    side, asked.initiator_depth, asked.responder_resources,
-			    id->params.has_param ? "" : " (by default: conn_param was NULL)",
+			    id->params.known ? "" : " (by default: conn_param was NULL)",
 			    rt_call_name(id->asked.call).text,
 			    rt_site_text(engine, &id->asked.site).text);
 	} else if (effect.known) {

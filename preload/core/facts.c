@@ -99,15 +99,18 @@ void rt_record_surroundings(void)
 
 void rt_record_path_facts(uint64_t handle)
 {
-	const struct rt_qp *qp = rt_find(&rt_live.process, RT_KIND_QP, handle);
+	struct rt_ev_modify_qp attr;
+	const struct rt_qp *qp;
 
 	rt_scan_host();
+	qp = rt_find(&rt_live.process, RT_KIND_QP, handle);
 	if (!qp || !may_read(&state.counters))
 		return;
+	attr = qp->attr; /* recording moves the QP */
 	rt_read_counters(&recorder, rt_device_of(&rt_live.process, &qp->object)->name.text,
-			 qp->attr.port_num ?: 1);
-	if (qp->attr.is_global)
-		rt_read_route(&recorder, &qp->attr.dgid);
+			 attr.port_num ?: 1);
+	if (attr.is_global)
+		rt_read_route(&recorder, &attr.dgid);
 }
 
 void rt_record_mappings(uint64_t address, uint64_t length)

@@ -7,6 +7,7 @@
 
 struct rt_engine engine;
 static int64_t now;
+static size_t history_limit;
 
 void feed(struct rt_event event)
 {
@@ -42,6 +43,7 @@ void scan_host(int port_state, bool with_address)
 int open_adapter(void **state)
 {
 	(void)state;
+	engine.process.history_limit = history_limit;
 	FACT(process_start, .host = { "a" }, .command = "app", .rank = -1);
 	FACT(limits, .memlock = UINT64_MAX, .memlock_hard = UINT64_MAX, .page_size = 4096,
 	     .nofile = 1024);
@@ -142,5 +144,9 @@ void assert_no_finding(void)
 
 int main(void)
 {
-	return run_hardware_tests() + run_excuse_tests();
+	int failed = run_hardware_tests() + run_excuse_tests() + run_packing_tests();
+
+	/* Again as the live engine, whose QPs move: AddressSanitizer sees a rule that holds one. */
+	history_limit = 1024;
+	return failed + run_hardware_tests() + run_excuse_tests();
 }

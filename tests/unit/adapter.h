@@ -50,5 +50,6 @@ void assert_no_finding(void);
 #define ON_ADAPTER(test) cmocka_unit_test_setup_teardown(test, open_adapter, close_adapter)
 int run_hardware_tests(void);
 int run_excuse_tests(void);
+int run_packing_tests(void);
 
 #endif
