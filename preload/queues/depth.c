@@ -3,7 +3,8 @@
 
 void rt_measure_depth(struct rt_tracked_qp *qp, const struct rt_ring *ring)
 {
-	struct rt_depth *depth = ring->sends ? &qp->send_depth : &qp->recv_depth;
+	uint64_t *allowance = ring->sends ? &qp->send_allowance : &qp->recv_allowance;
+	uint32_t *deepest = ring->sends ? &qp->deepest_send : &qp->deepest_recv;
 	uint64_t completed =
 		ring->sends ? RT_READ(qp->send_completed) : RT_READ(qp->recv_completed);
 	uint32_t limit = ring->sends ? qp->made.max_send_wr : qp->made.max_recv_wr;
@@ -14,14 +15,12 @@ void rt_measure_depth(struct rt_tracked_qp *qp, const struct rt_ring *ring)
 	uint64_t outstanding;
 
 	if (retired > ring->posted || retired < completed) {
-		RT_WRITE(depth->allowance, UINT64_MAX); /* some requests were not seen */
+		RT_WRITE(*allowance, UINT64_MAX); /* some requests were not seen */
 		return;
 	}
-	/* Another thread may have polled the new request already. Soft-RoCE frees slots unpolled.
-	 */
+	/* Another thread may have polled it already, and Soft-RoCE frees slots unpolled. */
 	outstanding = ring->posted - retired ?: 1;
-	if (outstanding > depth->deepest)
-		RT_WRITE(depth->deepest, outstanding < limit ? outstanding : limit);
-	RT_WRITE(depth->allowance,
-		 depth->deepest < limit ? depth->deepest + retired - completed : UINT64_MAX);
+	if (outstanding > *deepest)
+		RT_WRITE(*deepest, outstanding < limit ? outstanding : limit);
+	RT_WRITE(*allowance, *deepest < limit ? *deepest + retired - completed : UINT64_MAX);
 }

@@ -37,21 +37,28 @@ RT_INLINE uintptr_t rt_this_thread(void)
 	return self;
 }
 
-/* Takes the guard as RT_HOLD_OWNED, if this thread is its only user. */
-RT_INLINE bool rt_guard_try(struct rt_guard *guard)
+RT_INLINE bool rt_guard_is_mine(const struct rt_guard *guard)
 {
-	uintptr_t self = rt_this_thread();
+	return RT_LIKELY(RT_HOLDS(guard->owner, rt_this_thread()));
+}
 
-	if (RT_UNLIKELY(!RT_HOLDS(guard->owner, self)))
-		return false;
+/* After rt_guard_is_mine. If this succeeds, what was read between the two is valid. */
+RT_INLINE bool rt_guard_confirm(struct rt_guard *guard)
+{
 	RT_WRITE(guard->busy, true);
 	/* The thread that takes the guard away supplies the other half of this barrier. */
 	__atomic_signal_fence(__ATOMIC_SEQ_CST);
-	if (RT_UNLIKELY(!RT_HOLDS(guard->owner, self))) {
+	if (!rt_guard_is_mine(guard)) {
 		RT_RELEASE(guard->busy, false);
 		return false;
 	}
 	return true;
+}
+
+/* Takes the guard as RT_HOLD_OWNED, if this thread is its only user. */
+RT_INLINE bool rt_guard_try(struct rt_guard *guard)
+{
+	return rt_guard_is_mine(guard) && rt_guard_confirm(guard);
 }
 
 enum rt_hold rt_guard_lock(struct rt_guard *guard);

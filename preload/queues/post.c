@@ -12,7 +12,8 @@
 RT_INLINE bool is_simple_send(const struct rt_ring *ring, const struct ibv_send_wr *wr)
 {
 	return RT_LIKELY(wr->num_sge == 1) &&
-	       RT_LIKELY(ring->simple_opcodes >> (wr->opcode & 31) & 1) && RT_LIKELY(wr->sg_list);
+	       RT_LIKELY(RT_READ(ring->simple_opcodes) >> (wr->opcode & 31) & 1) &&
+	       RT_LIKELY(wr->sg_list);
 }
 
 RT_INLINE void set_target(struct rt_slot *slot, const struct ibv_send_wr *wr)
@@ -89,7 +90,7 @@ RT_LONG_PATH const struct ibv_send_wr *record_simple_sends(struct rt_ring *ring,
 			RT_WRITE(ring->signaled, ++now.signaled);
 		RT_RELEASE(ring->posted, ++now.posted);
 	}
-	ring->head = slot - ring->slots;
+	RT_WRITE(ring->head, slot - ring->slots);
 	RT_WRITE(ring->bytes, now.bytes);
 	return wr;
 }
@@ -266,12 +267,8 @@ int rt_post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr *
 	int result;
 
 	if (RT_UNLIKELY(!tracked) || RT_UNLIKELY(!wr) || RT_UNLIKELY(wr->next) ||
-	    !rt_guard_try(&tracked->send.guard))
+	    !is_simple_send(&tracked->send, wr) || !(slot = rt_ring_try_take(&tracked->send)))
 		return post_sends(qp, wr, bad, RT_PASS_CALLER());
-	if (!is_simple_send(&tracked->send, wr) || !(slot = rt_ring_try_take(&tracked->send))) {
-		rt_guard_leave(&tracked->send.guard, RT_HOLD_OWNED);
-		return post_sends(qp, wr, bad, RT_PASS_CALLER());
-	}
 	rt_slot_set_caller(slot, RT_CALLER());
 	record_simple_send(&tracked->send, slot, wr);
 	result = tracked->post_send(qp, wr, bad);
@@ -304,16 +301,13 @@ RT_INLINE bool record_simple_receive(struct rt_ring *ring, const struct ibv_recv
 	const struct ibv_sge *sge;
 	struct rt_slot *slot;
 
-	if (RT_UNLIKELY(!wr) || RT_UNLIKELY(wr->next) || RT_UNLIKELY(wr->num_sge != 1) ||
-	    !rt_guard_try(&ring->guard))
+	if (RT_UNLIKELY(!wr) || RT_UNLIKELY(wr->next) || RT_UNLIKELY(wr->num_sge != 1))
 		return false;
 	sge = wr->sg_list;
-	if (RT_UNLIKELY(!sge) || RT_UNLIKELY(!ring->simple_opcodes) ||
-	    RT_UNLIKELY(sge->length < ring->smallest) || RT_UNLIKELY(sge->length > ring->largest) ||
-	    !(slot = rt_ring_try_take(ring))) {
-		rt_guard_leave(&ring->guard, RT_HOLD_OWNED);
+	if (RT_UNLIKELY(!sge) || RT_UNLIKELY(!RT_READ(ring->simple_opcodes)) ||
+	    RT_UNLIKELY(sge->length < RT_READ(ring->smallest)) ||
+	    RT_UNLIKELY(sge->length > RT_READ(ring->largest)) || !(slot = rt_ring_try_take(ring)))
 		return false;
-	}
 	rt_slot_set_sge(slot, sge);
 	RT_WRITE(slot->wr_id, wr->wr_id);
 	rt_slot_set_caller(slot, caller);

@@ -15,9 +15,10 @@ struct rt_tracked_context {
 
 /* The heartbeat's view of a queue, under the tracer's lock. */
 struct rt_watch {
-	uint64_t activity;	/* the sum of its counters at the last snapshot */
-	uint64_t activity_seen; /* and at the last look */
-	int64_t snapshot_time, interval_seconds, moved_at;
+	uint32_t activity;	/* the sum of its counters at the last snapshot; it wraps */
+	uint32_t activity_seen; /* and at the last look */
+	int64_t snapshot_time, moved_at;
+	int32_t interval_seconds;
 	bool has_completed, overran;
 };
 
@@ -81,7 +82,8 @@ struct rt_qp_ex {
 };
 
 struct rt_batch {
-	struct rt_qp_ex real;
+	const struct rt_qp_ex *real;		  /* shared by all QPs with the same functions */
+	int (*wr_complete)(struct ibv_qp_ex *qp); /* which a provider can change later */
 	struct rt_ring_mark mark;
 	struct rt_slot *slot;	 /* the request being built */
 	const struct ibv_ah *ah; /* its destination, on a datagram QP */
@@ -89,34 +91,34 @@ struct rt_batch {
 	uint32_t opcodes;
 };
 
-/* A queue can be deeper than ever only when posts lead completions by more than the allowance. */
-struct rt_depth {
-	uint64_t allowance;
-	uint32_t deepest;
-};
-
+/*
+ * A send and its completion touch only the first line and the ring. The counts of completions are
+ * written under the guard of the CQ that they arrive on. A queue can be deeper than ever only when
+ * its posts lead them by more than its allowance.
+ */
 struct rt_tracked_qp {
 	struct rt_entry entry;
 	const struct ibv_qp *qp;
 	int (*post_send)(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad);
-	int (*post_recv)(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad);
+	uint64_t send_completed, send_allowance;
 	struct rt_ring send, recv;
+	int (*post_recv)(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad);
+	uint64_t recv_completed, recv_allowance, recv_bytes;
+	uint32_t deepest_send, deepest_recv;
 
-	/* Written under the guard of the CQ that they arrive on. */
-	uint64_t send_completed, recv_completed, recv_bytes;
-	struct rt_depth send_depth, recv_depth;
-
+	struct rt_tracked_qp *next_at_address;
 	struct rt_batch *batch;
-	struct rt_map destinations; /* of datagrams; under the send ring's guard */
+	struct rt_map *destinations; /* of datagrams; under the send ring's guard */
 	bool datagram, iwarp;
 	bool inexact;	/* some of its requests or completions are not seen */
 	bool was_reset; /* so its CQ may hold completions from before */
 
 	/* The rest is under the tracer's lock. */
+	uint32_t largest_acked;
 	uint64_t send_failed, recv_failed, flushed;
 	struct rt_ev_create_qp made;
 	struct rt_watch watch;
-	uint64_t completed_seen, largest_acked, listed_up_to;
+	uint64_t completed_seen, listed_up_to;
 	int64_t stalled_since, reported_ms;
 };
 
@@ -137,14 +139,27 @@ RT_INLINE struct rt_tracked_qp *rt_tracked_qp(const struct ibv_qp *qp)
 	return tracked && tracked->qp == qp ? tracked : NULL;
 }
 
-/* The same for the hooks' short paths, where a miss only means taking the long one. */
+/* A post finds its QP by address, so as not to wait for the provider's QP to reach the cache. */
+extern __attribute__((
+	visibility("hidden"))) struct rt_tracked_qp *rt_qps_by_address[1 << RT_BUCKET_BITS];
+
+RT_INLINE struct rt_tracked_qp **rt_qps_at(uint64_t address)
+{
+	/* QPs are hundreds of bytes apart, so this gives those of one heap few collisions. */
+	uint64_t spread = (address >> 9) + (address >> (9 + RT_BUCKET_BITS));
+
+	return &rt_qps_by_address[spread % (1 << RT_BUCKET_BITS)];
+}
+
+/* For the hooks' short paths, where a miss only means taking the long one. */
 RT_INLINE struct rt_tracked_qp *rt_try_qp(const struct ibv_qp *qp)
 {
-	struct rt_entry *entry = RT_ACQUIRE(*rt_bucket(&rt_qps, qp->context, qp->qp_num));
+	struct rt_tracked_qp *tracked = RT_ACQUIRE(*rt_qps_at(RT_HANDLE(qp)));
 
-	while (entry && RT_UNLIKELY(!RT_HOLDS(((struct rt_tracked_qp *)entry)->qp, qp)))
-		entry = RT_ACQUIRE(entry->next_in_bucket);
-	return (struct rt_tracked_qp *)entry;
+	while (tracked && (RT_UNLIKELY(!RT_HOLDS(tracked->qp, qp)) ||
+			   RT_UNLIKELY(!RT_HOLDS(tracked->entry.number, qp->qp_num))))
+		tracked = RT_ACQUIRE(tracked->next_at_address);
+	return tracked;
 }
 
 /* A wait is reported at intervals that double from 1 s to 60 s, and when a warning is due. */
@@ -245,14 +260,14 @@ void rt_measure_depth(struct rt_tracked_qp *qp, const struct rt_ring *ring);
 RT_INLINE void rt_watch_send_depth(struct rt_tracked_qp *qp)
 {
 	if (RT_UNLIKELY(qp->send.posted - RT_READ(qp->send_completed) >
-			RT_READ(qp->send_depth.allowance)))
+			RT_READ(qp->send_allowance)))
 		rt_measure_depth(qp, &qp->send);
 }
 
 RT_INLINE void rt_watch_recv_depth(struct rt_tracked_qp *qp)
 {
 	if (RT_UNLIKELY(qp->recv.posted - RT_READ(qp->recv_completed) >
-			RT_READ(qp->recv_depth.allowance)))
+			RT_READ(qp->recv_allowance)))
 		rt_measure_depth(qp, &qp->recv);
 }
 

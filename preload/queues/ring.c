@@ -7,16 +7,49 @@
 
 /* Room for a few refused requests to be recorded without overwriting an outstanding one. */
 #define SPARE_SLOTS 4
-#define FIRST_CAPACITY 8
+#define FIRST_CAPACITY 7
 /* Readers skip the slot being written, and need one retired request to see where a run begins. */
 #define RETIRED_KEPT 2
 #define LARGEST_DEPTH (1U << 20)
 #define LARGEST_SGE_COUNT (sizeof(((struct rt_posted *)0)->sges) / sizeof(struct ibv_sge))
 
+/* For rings that have not grown. Sends and receives are apart, as many QPs use only one. */
+static struct first_slots {
+	struct rt_pool pool;
+	struct spare {
+		struct spare *next;
+	} * spare;
+} first_slots[2];
+
+static void *allocate_slots(const struct rt_ring *ring)
+{
+	struct first_slots *first = &first_slots[ring->sends];
+	struct spare *spare = first->spare;
+
+	if (ring->capacity > FIRST_CAPACITY)
+		return aligned_alloc(RT_CACHE_LINE, ring->capacity * sizeof(*ring->slots));
+	if (!spare)
+		return rt_pool_take(&first->pool, FIRST_CAPACITY * sizeof(*ring->slots));
+	first->spare = spare->next;
+	return spare;
+}
+
+static void free_slots(const struct rt_ring *ring)
+{
+	struct spare *spare = (struct spare *)ring->slots;
+
+	if (ring->capacity > FIRST_CAPACITY) {
+		free(ring->slots);
+	} else if (spare) {
+		spare->next = first_slots[ring->sends].spare;
+		first_slots[ring->sends].spare = spare;
+	}
+}
+
 /* Not zeroed: slots are read only once written, and untouched ones cost nothing. */
 static bool allocate(struct rt_ring *ring)
 {
-	ring->slots = aligned_alloc(RT_CACHE_LINE, ring->capacity * sizeof(*ring->slots));
+	ring->slots = allocate_slots(ring);
 	if (ring->further_sges)
 		ring->further = reallocarray(NULL, (size_t)ring->capacity * ring->further_sges,
 					     sizeof(*ring->further));
@@ -55,10 +88,16 @@ void rt_ring_reset(struct rt_ring *ring)
 
 void rt_ring_free(struct rt_ring *ring)
 {
-	free(ring->slots);
+	free_slots(ring);
 	free(ring->further);
 	ring->slots = NULL;
 	ring->further = NULL;
+}
+
+RT_INLINE void set_window(struct rt_ring *ring, uint32_t head, uint32_t count)
+{
+	RT_WRITE(ring->head, head);
+	RT_WRITE(ring->stop, head + count);
 }
 
 void rt_ring_roll_back(struct rt_ring *ring, struct rt_ring_mark mark)
@@ -66,7 +105,7 @@ void rt_ring_roll_back(struct rt_ring *ring, struct rt_ring_mark mark)
 	uint64_t oldest = rt_ring_oldest(ring);
 
 	RT_WRITE(ring->floor, oldest < mark.posted ? oldest : mark.posted);
-	ring->head = ring->stop = mark.posted % ring->capacity;
+	set_window(ring, mark.posted % ring->capacity, 0);
 	RT_WRITE(ring->signaled, mark.signaled);
 	RT_WRITE(ring->bytes, mark.bytes);
 	RT_RELEASE(ring->posted, mark.posted);
@@ -161,13 +200,16 @@ static RT_COLD void grow(struct rt_ring *ring)
 		ring->full_capacity = ring->capacity;
 		rt_note_blind_spot(RT_BLIND_OUT_OF_MEMORY, "");
 	} else {
-		old = (struct rt_ring){ .slots = ring->slots, .further = ring->further };
+		old = (struct rt_ring){ .slots = ring->slots,
+					.further = ring->further,
+					.capacity = ring->capacity,
+					.sends = ring->sends };
 		RT_WRITE(ring->floor, rt_ring_oldest(ring));
 		move_requests(&larger, ring, ring->floor);
-		ring->slots = larger.slots;
+		RT_WRITE(ring->slots, larger.slots);
 		ring->further = larger.further;
 		RT_RELEASE(ring->capacity, larger.capacity);
-		ring->head = ring->stop = ring->posted % larger.capacity;
+		set_window(ring, ring->posted % larger.capacity, 0);
 		if (!RT_ACQUIRE(ring->guard.overtaken))
 			rt_ring_free(&old);
 	}
@@ -183,10 +225,11 @@ RT_INLINE bool has_room(const struct rt_ring *ring, uint32_t count)
 	/* More completions than requests: the counts cannot say what has been retired. */
 	if (completed > (ring->sends ? ring->signaled : ring->posted))
 		return false;
-	if (reach <= ring->floor + ring->capacity)
+	/* Each completion retires at least one request. */
+	if (reach <= completed + ring->capacity || reach <= ring->floor + ring->capacity)
 		return true;
 	if (!ring->sends)
-		return reach - ring->capacity <= completed;
+		return false;
 	last -= last >= ring->capacity ? ring->capacity : 0;
 	return (int32_t)(ring->slots[last].ordinal - (uint32_t)completed) < 0;
 }
@@ -208,19 +251,19 @@ void rt_ring_make_room(struct rt_ring *ring)
 	uint32_t count;
 
 	if (ring->head >= ring->capacity)
-		ring->head = 0;
+		RT_WRITE(ring->head, 0);
 	count = ring->capacity - ring->head;
 	if (ring->capacity < ring->full_capacity) {
-		count = count < ring->capacity / 2 ? count : ring->capacity / 2;
+		count = count <= ring->capacity / 2 ? count : (ring->capacity + 1) / 2;
 		if (!has_room(ring, count)) {
-			ring->stop = ring->head + 1; /* if it cannot grow now, it overwrites */
+			set_window(ring, ring->head, 1); /* if it cannot grow now, it overwrites */
 			grow(ring);
 			return;
 		}
 		if (ring->sends && ring->largest_retired < ring->largest)
 			note_largest_retired(ring, count);
 	}
-	ring->stop = ring->head + count;
+	RT_WRITE(ring->stop, ring->head + count);
 }
 
 static void copy_slot(struct rt_slot *to, const struct rt_slot *from)

@@ -99,27 +99,36 @@ RT_INLINE bool rt_ring_is_ready(const struct rt_ring *ring)
 	return RT_LIKELY(ring->head < ring->stop);
 }
 
-/* The slot for the next request, which counts once it is committed. NULL unless it is ready. */
-RT_INLINE struct rt_slot *rt_ring_try_take(struct rt_ring *ring)
-{
-	uint32_t head = ring->head;
-	struct rt_slot *slot;
-
-	if (RT_UNLIKELY(head >= ring->stop))
-		return NULL;
-	ring->head = head + 1;
-	slot = ring->slots + head;
-	if (!slot)
-		__builtin_unreachable();
-	return slot;
-}
-
+/* The slot for the next request, which counts once it is committed. */
 RT_INLINE struct rt_slot *rt_ring_take(struct rt_ring *ring)
 {
-	struct rt_slot *slot;
+	uint32_t head;
 
-	while (RT_UNLIKELY(!(slot = rt_ring_try_take(ring))))
+	while (RT_UNLIKELY((head = ring->head) >= ring->stop))
 		rt_ring_make_room(ring);
+	RT_WRITE(ring->head, head + 1);
+	return ring->slots + head;
+}
+
+/*
+ * For the short paths: takes the guard as RT_HOLD_OWNED and the next slot, or neither. The slot is
+ * found before the guard is written, as a CPU may hold a load back until it knows where every
+ * earlier store goes.
+ */
+RT_INLINE struct rt_slot *rt_ring_try_take(struct rt_ring *ring)
+{
+	struct rt_slot *slot;
+	uint32_t head;
+
+	if (!rt_guard_is_mine(&ring->guard))
+		return NULL;
+	head = RT_READ(ring->head);
+	slot = RT_READ(ring->slots) + head;
+	if (!slot)
+		__builtin_unreachable();
+	if (RT_UNLIKELY(head >= RT_READ(ring->stop)) || !rt_guard_confirm(&ring->guard))
+		return NULL;
+	RT_WRITE(ring->head, head + 1);
 	return slot;
 }
 

@@ -102,7 +102,8 @@ static void update_largest_acked(struct rt_tracked_qp *qp)
 		qp->largest_acked = RT_READ(qp->send.largest_retired);
 	for (uint64_t i = retired; i > oldest && retired - i < RECENT_LISTED; i--)
 		if (rt_ring_read(&qp->send, i - 1, &request) && request.length > qp->largest_acked)
-			qp->largest_acked = request.length;
+			qp->largest_acked =
+				request.length > UINT32_MAX ? UINT32_MAX : request.length;
 }
 
 static bool is_drained(const struct rt_tracked_cq *cq)
@@ -138,8 +139,8 @@ static void record_counts(struct rt_tracked_qp *qp, enum rt_snapshot_reason reas
 		  .last_unsignaled = RT_ACQUIRE(qp->send.posted) -
 				     rt_ring_first_unretired(&qp->send, RT_READ(qp->send.signaled)),
 		  .cq_armed = cq && RT_READ(cq->armed), .cq_drained = is_drained(cq),
-		  .exact = rt_counts_are_exact(qp), .deepest_send = RT_READ(qp->send_depth.deepest),
-		  .deepest_recv = RT_READ(qp->recv_depth.deepest));
+		  .exact = rt_counts_are_exact(qp), .deepest_send = RT_READ(qp->deepest_send),
+		  .deepest_recv = RT_READ(qp->deepest_recv));
 }
 
 void rt_snapshot_qp(struct rt_tracked_qp *qp, enum rt_snapshot_reason reason)

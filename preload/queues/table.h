@@ -10,32 +10,44 @@
 #include <stddef.h>
 
 #include "preload/core/shared.h"
+#include "preload/queues/pool.h"
 
 struct rt_entry {
 	struct rt_entry *next_in_bucket;
-	const void *key;
+	const void *key; /* of a spare entry, the next spare */
 	uint32_t number;
-	unsigned int epoch; /* of the process that announced it; 0 while it is spare */
-	struct rt_entry *next, *previous;
+	unsigned int epoch;    /* of the process that announced it; 0 while it is spare */
+	struct rt_entry *next; /* among all, spare or not */
 };
 
-#define RT_CACHE_LINE 64
 #define RT_BUCKET_BITS 13
 
 struct rt_table {
 	struct rt_entry *buckets[1 << RT_BUCKET_BITS]; /* untouched pages cost nothing */
 	struct rt_entry *all, *first_spare, *last_spare;
 	unsigned int removals;
-	size_t allocated;
+	struct rt_pool pool;
 };
 
-#define RT_EACH_TRACKED(type, item, table) \
-	for (type *item = (type *)(table)->all; (item); (item) = (type *)(item)->entry.next)
+static inline void *rt_first_in_use(struct rt_entry *entry)
+{
+	while (entry && !entry->epoch)
+		entry = entry->next;
+	return entry;
+}
 
-/* QP numbers are mostly consecutive, so adding them last keeps a device's QPs apart. */
+#define RT_EACH_TRACKED(type, item, table)                       \
+	for (type *item = rt_first_in_use((table)->all); (item); \
+	     (item) = rt_first_in_use((item)->entry.next))
+
+/*
+ * Every hook waits for this, so it does without a multiplication. QP numbers are mostly
+ * consecutive, so adding them last keeps a device's QPs apart.
+ */
 RT_INLINE struct rt_entry **rt_bucket(struct rt_table *table, const void *key, uint32_t number)
 {
-	uint32_t spread = (uint32_t)(uintptr_t)key * 0x9e3779b1U >> (32 - RT_BUCKET_BITS);
+	uint32_t address = (uint32_t)(uintptr_t)key;
+	uint32_t spread = address >> 4 ^ address >> (4 + RT_BUCKET_BITS);
 
 	return &table->buckets[(spread + number) % (1 << RT_BUCKET_BITS)];
 }

@@ -7,7 +7,7 @@
 #define ADOPTED_DEPTH 1024 /* when the provider will not say */
 
 struct rt_table rt_cqs, rt_qps, rt_srqs;
-static struct rt_map qps_by_pointer;
+struct rt_tracked_qp *rt_qps_by_address[1 << RT_BUCKET_BITS];
 
 static bool lock_if_tracking(void)
 {
@@ -89,13 +89,17 @@ static struct rt_tracked_qp *track_qp(struct ibv_qp *qp, const struct rt_ev_crea
 	tracked->datagram = made->qp_type == IBV_QPT_UD;
 	tracked->iwarp = qp->context->device->transport_type == IBV_TRANSPORT_IWARP;
 	tracked->made = *made;
-	if (rt_map_put(&qps_by_pointer, 0, RT_HANDLE(qp), tracked) && make_rings(tracked))
+	if (tracked->datagram)
+		tracked->destinations = calloc(1, sizeof(*tracked->destinations));
+	if ((!tracked->datagram || tracked->destinations) && make_rings(tracked))
 		RT_RELEASE(tracked->qp, qp);
 	else
 		rt_note_blind_spot(RT_BLIND_OUT_OF_MEMORY, "");
 	/* Without its rings it stays in the table, unmatched, so that it is not adopted again. */
 	count_users(tracked, 1);
 	rt_table_insert(&rt_qps, &tracked->entry, qp->context, qp->qp_num);
+	RT_RELEASE(tracked->next_at_address, *rt_qps_at(made->qp));
+	RT_RELEASE(*rt_qps_at(made->qp), tracked);
 	return tracked->qp ? tracked : NULL;
 }
 
@@ -236,15 +240,20 @@ void rt_untrack_cq(struct rt_tracked_cq *cq)
 
 void rt_untrack_qp(struct rt_tracked_qp *qp)
 {
+	struct rt_tracked_qp **link;
+
 	if (!qp || !rt_lock())
 		return;
-	if (rt_map_get(&qps_by_pointer, 0, qp->made.qp) == qp)
-		rt_map_remove(&qps_by_pointer, 0, qp->made.qp);
+	for (link = rt_qps_at(qp->made.qp); *link != qp; link = &(*link)->next_at_address)
+		;
+	RT_RELEASE(*link, qp->next_at_address);
 	count_users(qp, -1);
 	rt_table_remove(&rt_qps, &qp->entry);
 	rt_ring_free(&qp->send);
 	rt_ring_free(&qp->recv);
-	rt_map_free(&qp->destinations);
+	if (qp->destinations)
+		rt_map_free(qp->destinations);
+	free(qp->destinations);
 	free(qp->batch);
 	rt_unlock();
 }
@@ -268,7 +277,8 @@ void rt_reset_qp(struct rt_tracked_qp *qp)
 	RT_WRITE(qp->send_completed, 0);
 	RT_WRITE(qp->recv_completed, 0);
 	RT_WRITE(qp->recv_bytes, 0);
-	qp->send_depth = qp->recv_depth = (struct rt_depth){ 0 };
+	qp->send_allowance = qp->recv_allowance = 0;
+	qp->deepest_send = qp->deepest_recv = 0;
 	qp->send_failed = qp->recv_failed = qp->flushed = 0;
 	qp->completed_seen = qp->largest_acked = qp->listed_up_to = 0;
 	qp->stalled_since = qp->reported_ms = 0;
@@ -282,7 +292,9 @@ struct rt_tracked_qp *rt_snapshot_pointer(const struct ibv_qp *qp, enum rt_snaps
 
 	if (!qp || !lock_if_tracking())
 		return NULL;
-	tracked = rt_map_get(&qps_by_pointer, 0, RT_HANDLE(qp));
+	tracked = *rt_qps_at(RT_HANDLE(qp));
+	while (tracked && tracked->made.qp != RT_HANDLE(qp))
+		tracked = tracked->next_at_address;
 	if (tracked)
 		rt_snapshot_qp(tracked, reason);
 	rt_unlock();

@@ -40,9 +40,9 @@ bool rt_is_readable(int fd)
 	return poll(&wanted, 1, 0) == 1 && wanted.revents & POLLIN;
 }
 
-static bool back_off_is_over(struct rt_watch *watch, uint64_t activity, int64_t now)
+static bool back_off_is_over(struct rt_watch *watch, uint32_t activity, int64_t now)
 {
-	int64_t interval = watch->interval_seconds ?: 1;
+	int32_t interval = watch->interval_seconds ?: 1;
 
 	if (activity == watch->activity || now - watch->snapshot_time < interval * RT_NS_PER_SECOND)
 		return false;
@@ -52,7 +52,7 @@ static bool back_off_is_over(struct rt_watch *watch, uint64_t activity, int64_t 
 }
 
 /* The peer's rules need the counts as they stand, so a queue that has stopped does not wait. */
-static bool snapshot_is_due(struct rt_watch *watch, uint64_t activity, struct look *look,
+static bool snapshot_is_due(struct rt_watch *watch, uint32_t activity, struct look *look,
 			    enum rt_snapshot_reason *reason)
 {
 	bool settled;
@@ -207,7 +207,7 @@ static bool has_new_async_event(void)
  */
 static void watch_ports(const struct look *look)
 {
-	if (look->moved || (!process.moved_at && rt_qps.all))
+	if (look->moved || (!process.moved_at && rt_first_in_use(rt_qps.all)))
 		process.moved_at = look->now;
 	if (!process.moved_at ||
 	    (!has_new_async_event() && (look->now - process.moved_at < RT_NS_PER_SECOND ||

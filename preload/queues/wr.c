@@ -1,5 +1,6 @@
 /* The hooks for ibv_wr_*, which builds requests one call at a time between start and complete. */
 #include <stdlib.h>
+#include <string.h>
 
 #include "preload/queues/queues.h"
 
@@ -39,7 +40,7 @@ RT_INLINE struct rt_batch *begin_request(struct ibv_qp_ex *qp, unsigned int opco
 }
 
 #define BEGIN(opcode, rkey, remote_addr) \
-	(&begin_request(qp, opcode, rkey, remote_addr, RT_CALLER())->real)
+	(begin_request(qp, opcode, rkey, remote_addr, RT_CALLER())->real)
 
 static void wr_send(struct ibv_qp_ex *qp)
 {
@@ -142,7 +143,7 @@ static void wr_atomic_write(struct ibv_qp_ex *qp, uint32_t rkey, uint64_t remote
 
 static void wr_set_inline_data(struct ibv_qp_ex *qp, void *address, size_t length)
 {
-	set_inline(qp, address, length)->real.qp.wr_set_inline_data(qp, address, length);
+	set_inline(qp, address, length)->real->qp.wr_set_inline_data(qp, address, length);
 }
 
 static void wr_set_inline_data_list(struct ibv_qp_ex *qp, size_t count,
@@ -153,7 +154,7 @@ static void wr_set_inline_data_list(struct ibv_qp_ex *qp, size_t count,
 	for (size_t i = 0; i < count; i++)
 		length += buffers[i].length;
 	set_inline(qp, count ? buffers[0].addr : NULL, length)
-		->real.qp.wr_set_inline_data_list(qp, count, buffers);
+		->real->qp.wr_set_inline_data_list(qp, count, buffers);
 }
 
 RT_INLINE struct rt_batch *set_sges(struct ibv_qp_ex *qp, const struct ibv_sge *sges, int count)
@@ -171,7 +172,7 @@ RT_LONG_PATH void set_any_sge(struct ibv_qp_ex *qp, uint32_t lkey, uint64_t addr
 			      uint32_t length)
 {
 	set_sges(qp, &(struct ibv_sge){ address, length, lkey }, 1)
-		->real.qp.wr_set_sge(qp, lkey, address, length);
+		->real->qp.wr_set_sge(qp, lkey, address, length);
 }
 
 static void wr_set_sge(struct ibv_qp_ex *qp, uint32_t lkey, uint64_t address, uint32_t length)
@@ -185,12 +186,12 @@ static void wr_set_sge(struct ibv_qp_ex *qp, uint32_t lkey, uint64_t address, ui
 	}
 	rt_slot_set_sge(batch->slot, &(struct ibv_sge){ address, length, lkey });
 	rt_ring_count_bytes(&tracked->send, length);
-	batch->real.qp.wr_set_sge(qp, lkey, address, length);
+	batch->real->qp.wr_set_sge(qp, lkey, address, length);
 }
 
 static void wr_set_sge_list(struct ibv_qp_ex *qp, size_t count, const struct ibv_sge *sges)
 {
-	set_sges(qp, sges, (int)count)->real.qp.wr_set_sge_list(qp, count, sges);
+	set_sges(qp, sges, (int)count)->real->qp.wr_set_sge_list(qp, count, sges);
 }
 
 static void wr_set_ud_addr(struct ibv_qp_ex *qp, struct ibv_ah *ah, uint32_t remote_qpn,
@@ -207,7 +208,7 @@ static void wr_set_ud_addr(struct ibv_qp_ex *qp, struct ibv_ah *ah, uint32_t rem
 		if (RT_READ(slot->num_sge))
 			rt_see_datagram(tracked, ah, slot, RT_READ(slot->length));
 	}
-	tracked->batch->real.qp.wr_set_ud_addr(qp, ah, remote_qpn, remote_qkey);
+	tracked->batch->real->qp.wr_set_ud_addr(qp, ah, remote_qpn, remote_qkey);
 }
 
 RT_LONG_PATH int after_batch(struct rt_tracked_qp *qp, int result, RT_CALLER_PARAMETERS)
@@ -226,7 +227,7 @@ RT_LONG_PATH int after_batch(struct rt_tracked_qp *qp, int result, RT_CALLER_PAR
 static int wr_complete(struct ibv_qp_ex *qp)
 {
 	struct rt_tracked_qp *tracked = tracked_of(qp);
-	int result = tracked->batch->real.qp.wr_complete(qp);
+	int result = tracked->batch->wr_complete(qp);
 
 	if (RT_LIKELY(!result))
 		rt_watch_send_depth(tracked);
@@ -241,30 +242,30 @@ static void wr_abort(struct ibv_qp_ex *qp)
 {
 	struct rt_tracked_qp *tracked = tracked_of(qp);
 
-	tracked->batch->real.qp.wr_abort(qp);
+	tracked->batch->real->qp.wr_abort(qp);
 	rt_ring_roll_back(&tracked->send, tracked->batch->mark);
 	rt_guard_leave(&tracked->send.guard, tracked->batch->hold);
 }
 
-#define HOOK(slot)                                                 \
-	do {                                                       \
-		if (RT_UNLIKELY(qp->slot != (slot)) && qp->slot) { \
-			batch->real.qp.slot = qp->slot;            \
-			qp->slot = slot;                           \
-		}                                                  \
-	} while (0)
+/* mlx5 replaces this one at every move to RESET or RTS, also those made through DEVX. */
+RT_INLINE void hook_complete(struct ibv_qp_ex *qp, struct rt_batch *batch)
+{
+	if (RT_UNLIKELY(qp->wr_complete != wr_complete) && qp->wr_complete) {
+		batch->wr_complete = qp->wr_complete;
+		qp->wr_complete = wr_complete;
+	}
+}
 
 RT_INLINE void start_batch(struct ibv_qp_ex *qp, struct rt_tracked_qp *tracked, enum rt_hold hold)
 {
 	struct rt_batch *batch = tracked->batch;
 
-	/* mlx5 replaces this one at every move to RESET or RTS, also those made through DEVX. */
-	HOOK(wr_complete);
+	hook_complete(qp, batch);
 	batch->hold = hold;
 	batch->opcodes = 0;
 	batch->slot = NULL;
 	batch->mark = rt_ring_mark(&tracked->send);
-	batch->real.qp.wr_start(qp);
+	batch->real->qp.wr_start(qp);
 }
 
 RT_LONG_PATH void start_locked(struct ibv_qp_ex *qp, struct rt_tracked_qp *tracked)
@@ -282,37 +283,58 @@ static void wr_start(struct ibv_qp_ex *qp)
 		start_locked(qp, tracked);
 }
 
-static void hook(struct ibv_qp_ex *qp, struct rt_batch *batch, uint64_t send_ops)
+// clang-format off
+#define EACH_FIXED_SLOT(DO) \
+	DO(wr_send) DO(wr_send_imm) DO(wr_send_inv) DO(wr_send_tso) DO(wr_rdma_read) \
+	DO(wr_rdma_write) DO(wr_rdma_write_imm) DO(wr_atomic_cmp_swp) DO(wr_atomic_fetch_add) \
+	DO(wr_bind_mw) DO(wr_local_inv) DO(wr_set_inline_data) DO(wr_set_inline_data_list) \
+	DO(wr_set_sge) DO(wr_set_sge_list) DO(wr_set_ud_addr) DO(wr_abort) DO(wr_start)
+// clang-format on
+
+static __typeof__(wr_flush) **flush_slot(struct ibv_qp_ex *qp)
 {
-	__typeof__(wr_flush) **flush_slot = (void *)(&qp->wr_atomic_write + 1);
+	return (void *)(&qp->wr_atomic_write + 1);
+}
 
-	HOOK(wr_send);
-	HOOK(wr_send_imm);
-	HOOK(wr_send_inv);
-	HOOK(wr_send_tso);
-	HOOK(wr_rdma_read);
-	HOOK(wr_rdma_write);
-	HOOK(wr_rdma_write_imm);
-	HOOK(wr_atomic_cmp_swp);
-	HOOK(wr_atomic_fetch_add);
-	HOOK(wr_bind_mw);
-	HOOK(wr_local_inv);
-	HOOK(wr_set_inline_data);
-	HOOK(wr_set_inline_data_list);
-	HOOK(wr_set_sge);
-	HOOK(wr_set_sge_list);
-	HOOK(wr_set_ud_addr);
-	HOOK(wr_complete);
-	HOOK(wr_abort);
-	HOOK(wr_start);
+/* A provider has a few sets of functions, and each is kept once, for good. */
+static const struct rt_qp_ex *functions_of(struct ibv_qp_ex *qp, uint64_t send_ops)
+{
+	static struct known {
+		struct rt_qp_ex real;
+		struct known *next;
+	} * all;
+	struct known *known = all;
+	struct rt_qp_ex real;
 
+	memset(&real, 0, sizeof(real)); /* the padding too, as it is compared */
+#define COPY(slot) real.qp.slot = qp->slot;
+	EACH_FIXED_SLOT(COPY)
 	/* Older libraries lack these slots, but then they would not have granted the flags. */
 	if (send_ops & WITH_ATOMIC_WRITE)
-		HOOK(wr_atomic_write);
-	if (send_ops & WITH_FLUSH && *flush_slot) {
-		batch->real.wr_flush = *flush_slot;
-		*flush_slot = wr_flush;
+		COPY(wr_atomic_write)
+	if (send_ops & WITH_FLUSH)
+		real.wr_flush = *flush_slot(qp);
+
+	while (known && memcmp((const char *)&known->real, (const char *)&real, sizeof(real)) != 0)
+		known = known->next;
+	if (!known && (known = malloc(sizeof(*known)))) {
+		memcpy(&known->real, &real, sizeof(real));
+		known->next = all;
+		all = known;
 	}
+	return known ? &known->real : NULL;
+}
+
+static void hook(struct ibv_qp_ex *qp, struct rt_batch *batch)
+{
+#define HOOK(slot)                \
+	if (batch->real->qp.slot) \
+		qp->slot = slot;
+	hook_complete(qp, batch);
+	EACH_FIXED_SLOT(HOOK)
+	HOOK(wr_atomic_write)
+	if (batch->real->wr_flush)
+		*flush_slot(qp) = wr_flush;
 }
 
 void rt_hook_qp_ex(struct ibv_qp_ex *qp)
@@ -322,9 +344,12 @@ void rt_hook_qp_ex(struct ibv_qp_ex *qp)
 	if (!tracked || !rt_lock())
 		return;
 	if (!tracked->batch && qp->wr_start && qp->wr_complete) {
-		tracked->batch = calloc(1, sizeof(*tracked->batch));
+		const struct rt_qp_ex *real = functions_of(qp, tracked->made.send_ops_flags);
+
+		tracked->batch = real ? calloc(1, sizeof(*tracked->batch)) : NULL;
 		if (tracked->batch) {
-			hook(qp, tracked->batch, tracked->made.send_ops_flags);
+			tracked->batch->real = real;
+			hook(qp, tracked->batch);
 		} else {
 			tracked->inexact = true;
 			rt_note_blind_spot(RT_BLIND_OUT_OF_MEMORY, "");

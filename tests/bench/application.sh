@@ -17,23 +17,28 @@ count_instructions() { # FILE WORKLOAD LAUNCHER...
 measure_data_path() {
   local run tool
   local -A preload=([none]='' [stopwatch]=$BUILD/tests/bin/libstopwatch.so [tracer]=$TRACER)
-  for ((run = 0; run < RUNS * 2; run++)); do
+  # Many short runs: where a process's memory happens to lie moves its time by a nanosecond or two.
+  for ((run = 0; run < RUNS * 8; run++)); do
     for tool in none stopwatch tracer; do
-      LD_PRELOAD=${preload[$tool]} bench_data_path 200 4096 0 "${WORKLOADS[@]}" >>"ns.$tool" ||
+      LD_PRELOAD=${preload[$tool]} bench_data_path 60 4096 0 "${WORKLOADS[@]}" >>"ns.$tool" ||
         broken "the workloads failed with $tool"
     done
+    LD_PRELOAD=$BUILD/tests/bin/libbare_copy.so bench_data_path 60 4096 0 chain >>ns.copy ||
+      broken "the chain failed with the bare copy"
   done
   against_stopwatch() { row "$1" "$(added ns tracer "$2")" "$(added ns stopwatch "$2")" "${3:-}"; }
   heading "Default level: ns added" tracer stopwatch
   against_stopwatch "signaled send and its completion, 1 QP" send 1/8
   against_stopwatch "the same over 1,024 QPs" many_qps 1/8
+  against_stopwatch "the same, visiting them out of order" scattered
   against_stopwatch "receive and its completion" receive 1/8
   against_stopwatch "the same through an SRQ" srq 1/8
   against_stopwatch "the same on a QP that another thread filled" refill 1/8
   against_stopwatch "ibv_wr_* and an extended CQ" extended 1/8
   against_stopwatch "chain of 16, one signaled: the whole chain" chain 1/8
   row "  a request of it, against a timed send" "$(added ns tracer chain 16)" "$(added ns stopwatch send)" 1/8
-  against_stopwatch "16 separate posts, one signaled" run
+  row "  a bare copy of its requests, with no tracer" "$(added ns copy chain)" "$(added ns stopwatch chain)"
+  against_stopwatch "16 separate posts, one signaled" run 1/8
   against_stopwatch "send on a QP and CQ that threads share" shared
   against_stopwatch "empty poll" empty 1/16
   for tool in none tracer; do
@@ -89,18 +94,24 @@ measure_start_up() {
   row "a program that makes no RDMA call" "${times[0]:-}" "${times[1]:-}" 1.2
 }
 
-heap() { echo $(($(LD_PRELOAD=$TRACER bench_memory "$@") - $(bench_memory "$@"))); }
+bytes() { echo $(($(LD_PRELOAD=$TRACER bench_memory "$@") - $(bench_memory "$@"))); }
 
 measure_memory() {
-  local kind slots=1000 small
-  heading "Memory in the application: bytes of heap" tracer limit
-  small=$(heap filled_qp 50 100)
-  row "a queue slot in use" "$(calculate "int(($(heap filled_qp 50 $((100 + slots))) - $small) / $slots + 0.5)")" 64 1
-  row "a further SGE" "$(calculate "int(($(heap filled_qp 50 $slots 5) - $(heap filled_qp 50 $slots)) / $slots / 4 + 0.5)")" 16 1
-  for kind in pd:0 mr:0 cq:0 srq:1 qp:2 qp_ex:2; do
-    row "an object, without its slots: ${kind%:*}" $(($(heap "${kind%:*}" 1000) - 64 * ${kind#*:})) 1024 1
+  local kind count slots=1000 first_slots=7 small
+  heading "Memory in the application: bytes" tracer limit
+  small=$(bytes filled_qp 50 100)
+  row "a queue slot in use" "$(calculate "int(($(bytes filled_qp 50 $((100 + slots))) - $small) / $slots + 0.5)")" 64 1
+  row "a further SGE" "$(calculate "int(($(bytes filled_qp 50 $slots 5) - $(bytes filled_qp 50 $slots)) / $slots / 4 + 0.5)")" 16 1
+  for kind in pd mr cq srq; do
+    row "an object: $kind" "$(bytes $kind 4000)" 1024 1
   done
-  row "growth over 10 million registrations" "$(heap cycles 10000000)" 1024 1
+  # The tables of objects are fullest at the first count, and have just doubled at the second.
+  for count in 12000 12400; do
+    for kind in qp qp_ex; do
+      row "one of $count, without its $first_slots slots: $kind" $(($(bytes $kind $count 64) - 64 * first_slots)) 1024 1
+    done
+  done
+  row "growth over 10 million registrations" "$(bytes cycles 10000000)" 1024 1
 }
 
 measure_counts() {

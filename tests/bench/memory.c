@@ -1,11 +1,12 @@
 /*
- * Prints the bytes of heap that something takes, to be run with and without the tracer:
+ * Prints the bytes that something takes, to be run with and without the tracer:
  *
- *   bench_memory pd|mr|cq|srq|qp|qp_ex COUNT [DEPTH [SGES]]   per object
- *   bench_memory filled_qp COUNT DEPTH [SGES]   per QP whose send queue is full
- *   bench_memory cycles COUNT       the growth over that many registrations, after a warm-up
+ *   bench_memory pd|mr|cq|srq|qp|qp_ex COUNT [DEPTH]   resident, per object; a QP sends DEPTH times
+ *   bench_memory filled_qp COUNT DEPTH [SGES]          heap, per QP whose send queue is full
+ *   bench_memory cycles COUNT       the heap's growth over that many registrations, after a warm-up
  */
 #include <malloc.h>
+#include <sys/prctl.h>
 
 #include "bench.h"
 
@@ -16,6 +17,20 @@ static long heap_in_use(void)
 	struct mallinfo2 heap = mallinfo2();
 
 	return (long)(heap.uordblks + heap.hblkhd);
+}
+
+/* Unlike the heap's size, this has what is lost between chunks, and no untouched page. */
+static long resident(void)
+{
+	static const char key[] = "Anonymous:";
+	FILE *file = fopen("/proc/self/smaps_rollup", "re");
+	char line[256] = "";
+
+	MUST(file);
+	while (strncmp(line, key, strlen(key)) != 0)
+		MUST(fgets(line, sizeof(line), file));
+	fclose(file);
+	return strtol(line + strlen(key), NULL, 10) * 1024;
 }
 
 static void cycle(struct rig *rig, long count)
@@ -52,9 +67,9 @@ static void *make(struct rig *rig, const char *kind)
 	ibv_qp_to_qp_ex(qp);
 	rig_connect(qp);
 	rig->write.send_flags = filled ? 0 : IBV_SEND_SIGNALED;
-	MUST(filled || rig_write(rig) == IBV_WC_SUCCESS);
-	for (uint32_t i = 0; filled && i < rig->init.cap.max_send_wr; i++)
-		MUST(!ibv_post_send(qp, &rig->write, &bad));
+	for (uint32_t i = 0; i < rig->init.cap.max_send_wr; i++)
+		MUST(filled ? !ibv_post_send(qp, &rig->write, &bad)
+			    : rig_write(rig) == IBV_WC_SUCCESS);
 	return qp;
 }
 
@@ -64,8 +79,9 @@ int main(int argc, char **argv)
 	uint32_t depth = argc > 3 ? strtoul(argv[3], NULL, 10) : 1;
 	uint32_t sges = argc > 4 ? strtoul(argv[4], NULL, 10) : 1;
 	struct rig rig = { 0 };
+	long (*in_use)(void) = heap_in_use;
 
-	MUST(count > 0);
+	MUST(count > 0 && !prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0));
 	rig_prepare(&rig, depth);
 	rig.init.cap = (struct ibv_qp_cap){ depth, depth, sges, sges, 0 };
 	if (!strcmp(argv[1], "cycles")) {
@@ -74,10 +90,11 @@ int main(int argc, char **argv)
 		cycle(&rig, count);
 		count = 1;
 	} else {
-		before = heap_in_use();
+		in_use = strcmp(argv[1], "filled_qp") != 0 ? resident : heap_in_use;
+		before = in_use();
 		for (long i = 0; i < count; i++)
 			MUST(make(&rig, argv[1]));
 	}
-	printf("%ld\n", (heap_in_use() - before + count / 2) / count);
+	printf("%ld\n", (in_use() - before + count / 2) / count);
 	return 0;
 }

@@ -17,10 +17,13 @@ add_executable(bench_empty bench/empty.c)
 add_library(empty_preload MODULE bench/empty.c)
 add_library(stopwatch MODULE bench/stopwatch.c)
 optimise(stopwatch ${CMAKE_DL_LIBS})
+add_library(bare_copy MODULE bench/bare_copy.c)
+optimise(bare_copy ${CMAKE_DL_LIBS})
 add_library(bare_tracepoint MODULE bench/bare_tracepoint.c)
 optimise(bare_tracepoint PkgConfig::LTTNG_UST ${CMAKE_DL_LIBS})
 
-add_executable(ring_check bench/ring_check.c ${PROJECT_SOURCE_DIR}/preload/queues/ring.c)
+add_executable(ring_check bench/ring_check.c ${PROJECT_SOURCE_DIR}/preload/queues/ring.c
+  ${PROJECT_SOURCE_DIR}/preload/queues/pool.c)
 add_test(NAME bench.ring COMMAND ring_check)
 
 # Not position-independent, so that every recording of it has its region at the same address.

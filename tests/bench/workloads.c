@@ -33,6 +33,17 @@ static void send_on_each(struct bed *bed, int rounds)
 	}
 }
 
+/* Triangular numbers reach each QP once, at no stride that a CPU could prefetch. */
+static void send_scattered(struct bed *bed, int rounds)
+{
+	for (int i = 0; i < rounds; i++) {
+		int turn = i % MANY_QPS;
+
+		post_write(bed, bed->qps[turn * (turn + 1) / 2 % MANY_QPS], i);
+		take(bed, 1);
+	}
+}
+
 static void receive_one(struct bed *bed, int rounds)
 {
 	struct ibv_recv_wr wr = { .sg_list = &bed->rig.sge, .num_sge = 1 }, *bad;
@@ -123,6 +134,7 @@ static void poll_empty(struct bed *bed, int rounds)
 const struct workload workloads[] = {
 	{ "send", send_one, ONE_QP, { .sends = 1, .completions = 1 } },
 	{ "many_qps", send_on_each, ALL_QPS, { .sends = 1, .completions = 1 } },
+	{ "scattered", send_scattered, ALL_QPS, { .sends = 1, .completions = 1 } },
 	{ "receive", receive_one, ONE_QP, { .receives = 1, .completions = 1 } },
 	{ "srq", receive_shared, AN_SRQ, { .receives = 1, .completions = 1 } },
 	{ "run", send_run, ONE_QP, { .sends = CHAIN, .completions = 1 } },

@@ -29,6 +29,23 @@ test_flat_memory() {
   ((growth <= 1024)) || fail "200,000 registrations left $growth bytes"
 }
 
+# Its record, its entry in the model and seven slots come to about 1,400.
+test_small_qps() {
+  local traced plain
+  traced=$(LD_PRELOAD=$LIBRARY bench_memory qp 4000 16) && plain=$(bench_memory qp 4000 16) || fail "the QPs failed"
+  ((traced - plain <= 1700)) || fail "a QP takes $((traced - plain)) bytes"
+}
+
+test_crowd() {
+  rdmatrace record -o trace --buffer-size $((56 + 4 * $(nproc --all)))M -- standin_case crowd >a.out 2>a.log || fail "it failed"
+  report trace
+  findings_are "error confirmed remote.out-of-bounds"
+  no_gaps
+  has a.log "$(grep ^QP a.out)"
+  equal "$(rdmatrace stats --json trace | jq -r '.totals | "\(.send_requests) \(.completions)"')" "24001 24001" \
+    "requests and completions"
+}
+
 test_generated_job() {
   generate_job job 8 100 overrun || fail "could not generate the job"
   ulimit -n 64
