@@ -49,31 +49,46 @@ record_traffic() { # NAME BATCHES; each is 1,024 events
     broken "could not record $1"
 }
 
+# Of all its processes. The times of so short a run differ by more than what is looked for.
+report_instructions() { # TRACE
+  valgrind --tool=callgrind --trace-children=yes --callgrind-out-file=/dev/null rdmatrace report "$1" 2>&1 |
+    awk '/Collected/ { sum += $NF } END { if (sum) print sum / 1e6 }'
+}
+
+time_views() { # TRACE
+  local view
+  for view in show stats export; do
+    timed "$view-$1" rdmatrace $view "$1"
+    rm "$view-$1.out"
+  done
+}
+
+view_rows() { # FILE [TARGET]
+  local view
+  for view in show stats export; do
+    row "$view, full-level traffic" "$(best "$1" $view-heavy)" "$(best "$1" $view-light)" "${2:-}"
+    row "$view, hosts" "$(best "$1" $view-tenth)" "$(best "$1" $view-hundredth)" "${2:-}"
+  done
+}
+
 measure_growth() {
-  local view size
+  local trace
   [[ -e large.out ]] || time_report large "$HOSTS" 100 overrun
-  time_report tenth $(((HOSTS + 9) / 10)) 100 overrun
+  time_report tenth $(((HOSTS + 9) / 10)) 100 overrun keep
+  generate_job hundredth $(((HOSTS + 99) / 100)) 100 overrun || broken "could not generate the job"
   time_report few_events 32 100 overrun
   time_report many_events 32 1000 overrun
   record_traffic light 50
   record_traffic heavy 500
-  for size in light heavy; do
-    # shellcheck disable=SC2016 # for the inner shell
-    best_of_runs report-$size bash -c 'for _ in {1..10}; do rdmatrace report "$0"; done' $size
-    for view in show stats export; do
-      timed $view-$size rdmatrace $view $size
-      rm $view-$size.out
-    done
+  for trace in light heavy hundredth tenth; do
+    time_views $trace
   done
   heading "Growth: CPU seconds" "10 times" once
   row "report, hosts" "$(best times.cpu large)" "$(best times.cpu tenth)" 12
   row "report, set-up events" "$(best times.cpu many_events)" "$(best times.cpu few_events)" 12
-  row "10 reports, full-level traffic" "$(best times.cpu report-heavy)" "$(best times.cpu report-light)" 1.1
-  for view in show stats export; do
-    row "$view, full-level traffic" "$(best times.cpu $view-heavy)" "$(best times.cpu $view-light)" 12
-  done
+  view_rows times.cpu 12
+  heading "Growth: millions of instructions" "10 times" once
+  row "report, full-level traffic" "$(report_instructions heavy)" "$(report_instructions light)" 1.01
   heading "Growth: MiB" "10 times" once
-  for view in show stats export; do
-    row "$view, full-level traffic" "$(best times.mib $view-heavy)" "$(best times.mib $view-light)"
-  done
+  view_rows times.mib
 }
