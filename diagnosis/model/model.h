@@ -149,9 +149,8 @@ struct rt_id {
 	bool passive, address_resolved, route_resolved, disconnected;
 	bool connect_failed; /* its last rdma_connect returned an error */
 	struct rt_stamp listening, asked, established, closed;
-	struct rt_depths
-		params;	       /* of rdma_connect or rdma_accept at `asked`; known if it had any */
-	struct rt_depths peer; /* what the peer passed */
+	struct rt_depths params;     /* passed at `asked`; not known without conn_param */
+	struct rt_depths peer;	     /* what the peer passed */
 	struct rt_depths negotiated; /* iWARP settles them without ibv_modify_qp */
 };
 

@@ -5,6 +5,7 @@
 #include <stdint.h>
 
 #define RT_API __attribute__((visibility("default")))
+#define RT_HIDDEN __attribute__((visibility("hidden"))) /* reached without the GOT */
 #define RT_INLINE static inline __attribute__((always_inline))
 #define RT_COLD __attribute__((cold, noinline))
 #define RT_THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))

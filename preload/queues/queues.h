@@ -130,7 +130,7 @@ struct rt_tracked_srq {
 };
 
 /* QPs are found by context and number, since that is all that a completion has. */
-extern __attribute__((visibility("hidden"))) struct rt_table rt_contexts, rt_cqs, rt_qps, rt_srqs;
+extern RT_HIDDEN struct rt_table rt_contexts, rt_cqs, rt_qps, rt_srqs;
 
 RT_INLINE struct rt_tracked_qp *rt_tracked_qp(const struct ibv_qp *qp)
 {
@@ -140,8 +140,7 @@ RT_INLINE struct rt_tracked_qp *rt_tracked_qp(const struct ibv_qp *qp)
 }
 
 /* A post finds its QP by address, so as not to wait for the provider's QP to reach the cache. */
-extern __attribute__((
-	visibility("hidden"))) struct rt_tracked_qp *rt_qps_by_address[1 << RT_BUCKET_BITS];
+extern RT_HIDDEN struct rt_tracked_qp *rt_qps_by_address[1 << RT_BUCKET_BITS];
 
 RT_INLINE struct rt_tracked_qp **rt_qps_at(uint64_t address)
 {

@@ -13,12 +13,14 @@
 #define LARGEST_DEPTH (1U << 20)
 #define LARGEST_SGE_COUNT (sizeof(((struct rt_posted *)0)->sges) / sizeof(struct ibv_sge))
 
+struct spare {
+	struct spare *next;
+};
+
 /* For rings that have not grown. Sends and receives are apart, as many QPs use only one. */
 static struct first_slots {
 	struct rt_pool pool;
-	struct spare {
-		struct spare *next;
-	} * spare;
+	struct spare *spare;
 } first_slots[2];
 
 static void *allocate_slots(const struct rt_ring *ring)

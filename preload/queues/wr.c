@@ -296,13 +296,15 @@ static __typeof__(wr_flush) **flush_slot(struct ibv_qp_ex *qp)
 	return (void *)(&qp->wr_atomic_write + 1);
 }
 
+struct known {
+	struct rt_qp_ex real;
+	struct known *next;
+};
+
 /* A provider has a few sets of functions, and each is kept once, for good. */
 static const struct rt_qp_ex *functions_of(struct ibv_qp_ex *qp, uint64_t send_ops)
 {
-	static struct known {
-		struct rt_qp_ex real;
-		struct known *next;
-	} * all;
+	static struct known *all;
 	struct known *known = all;
 	struct rt_qp_ex real;
 

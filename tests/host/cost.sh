@@ -32,7 +32,8 @@ test_flat_memory() {
 # Its record, its entry in the model and seven slots come to about 1,400.
 test_small_qps() {
   local traced plain
-  traced=$(LD_PRELOAD=$LIBRARY bench_memory qp 4000 16) && plain=$(bench_memory qp 4000 16) || fail "the QPs failed"
+  traced=$(LD_PRELOAD=$LIBRARY bench_memory qp 4000 16) || fail "it failed"
+  plain=$(bench_memory qp 4000 16) || fail "it failed untraced"
   ((traced - plain <= 1700)) || fail "a QP takes $((traced - plain)) bytes"
 }
 
