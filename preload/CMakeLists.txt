@@ -17,12 +17,14 @@ find_package(Threads REQUIRED)
 file(GLOB sources CONFIGURE_DEPENDS */*.c */*.S)
 add_library(preload SHARED ${sources})
 target_link_libraries(preload PRIVATE events engine Threads::Threads ${CMAKE_DL_LIBS})
+# Otherwise a change elsewhere in a file can move a hook so that it costs twice as much.
+set(hooks queues/post.c queues/poll.c queues/wr.c)
+set_property(SOURCE ${hooks} APPEND PROPERTY COMPILE_OPTIONS -falign-functions=64)
 # Skylake and its relatives decode a jump slowly, every time, if it touches a 32-byte boundary.
 include(CheckCCompilerFlag)
 check_c_compiler_flag(-Wa,-mbranches-within-32B-boundaries HAVE_BRANCH_ALIGNMENT)
 if(HAVE_BRANCH_ALIGNMENT)
-  set_source_files_properties(queues/post.c queues/poll.c queues/wr.c PROPERTIES
-    COMPILE_OPTIONS -Wa,-mbranches-within-32B-boundaries)
+  set_property(SOURCE ${hooks} APPEND PROPERTY COMPILE_OPTIONS -Wa,-mbranches-within-32B-boundaries)
 endif()
 # nodelete: hooks and a thread point into the library, so it must outlive any dlclose.
 target_link_options(preload PRIVATE
