@@ -30,7 +30,7 @@ measure_data_path() {
   heading "Default level: ns added" tracer stopwatch
   against_stopwatch "signaled send and its completion, 1 QP" send 1/8
   against_stopwatch "the same over 1,024 QPs" many_qps 1/8
-  against_stopwatch "the same, visiting them out of order" scattered
+  against_stopwatch "the same, visiting them out of order" scattered 1/8
   against_stopwatch "receive and its completion" receive 1/8
   against_stopwatch "the same through an SRQ" srq 1/8
   against_stopwatch "the same on a QP that another thread filled" refill 1/8
