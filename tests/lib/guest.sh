@@ -30,6 +30,12 @@ listening() { # cm:PORT | tcp:PORT
   fi
 }
 
+# For perftest with -R: programs/listen_first.c says why.
+listen_first() { # PORT COMMAND...
+  LD_PRELOAD=${LD_PRELOAD:+$LD_PRELOAD:}$BUILD/tests/bin/liblisten_first.so "${@:2}" || return
+  [[ -e /job/listened.$1.2 ]] || { echo "the second listen was not seen"; return 1; }
+}
+
 listening_or_gone() { listening "$1" || ! kill -0 "$server" 2>/dev/null; }
 
 start_server() { # PORT COMMAND...; sets $server

@@ -39,7 +39,7 @@ confirms() { # ID
 
 run_write_bw_sizes() {
   if [[ $DEVICE == siw ]]; then
-    pair cm:18515 "ib_write_bw -R -F -n 20 -s 1024" "ib_write_bw -R -F -n 20 -s 65536 $PEER"
+    listen_first 18515 pair cm:18515 "ib_write_bw -R -F -n 20 -s 1024" "ib_write_bw -R -F -n 20 -s 65536 $PEER"
   else
     pair tcp:18515 "ib_write_bw -x 1 -F -n 20 -s 1024" "ib_write_bw -x 1 -F -n 20 -s 65536 $PEER"
   fi

@@ -62,8 +62,8 @@ wl_send_bw() { both tcp ib_send_bw -x 1 -F -n 20 -s 4096; }
 wl_write_bw() { both tcp ib_write_bw -x 1 -F -n 20 -s 4096; }
 wl_read_lat() { both tcp ib_read_lat -x 1 -F -n 20; }
 wl_atomic_lat() { both tcp ib_atomic_lat -x 1 -F -n 20; }
-wl_write_bw_cm() { both cm ib_write_bw -R -F -n 20 -s 4096; }
-wl_send_lat_cm() { both cm ib_send_lat -R -F -n 20; }
+wl_write_bw_cm() { listen_first "$PORT" both cm ib_write_bw -R -F -n 20 -s 4096; }
+wl_send_lat_cm() { listen_first "$PORT" both cm ib_send_lat -R -F -n 20; }
 
 fabric_pair() { pair tcp "fi_pingpong $* -B $PORT" "fi_pingpong $* -P $PORT $SELF"; }
 wl_fi_msg() { fabric_pair -p verbs -e msg -I 5 -S 4096 -c; }
