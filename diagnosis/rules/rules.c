@@ -28,6 +28,16 @@ static bool rule_probe(struct rt_failure *failure)
 	return false;
 }
 
+/* As when two ranks connect to each other at once, and one drops its own attempt. */
+static bool rule_request_withdrawn(struct rt_failure *failure)
+{
+	const struct rt_id *id = rt_failed_id(failure);
+
+	return rt_event_layout(failure->event.type) == RT_LAYOUT_reject &&
+	       failure->event.error == EINVAL && id && id->passive && !rt_happened(&id->asked) &&
+	       routine(failure, "the request was already over, as when its sender gives up");
+}
+
 void rt_state_fields(struct rt_failure *failure)
 {
 	struct rt_text line = { "" };
@@ -114,6 +124,7 @@ static rt_rule *const rules[] = {
 	rt_rule_depth_over_limit,
 	rt_rule_private_data,
 	rt_rule_cm_wrong_state,
+	rule_request_withdrawn,
 
 	rt_rule_no_read_depth,
 	rt_rule_post_too_early,

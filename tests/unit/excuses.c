@@ -68,6 +68,26 @@ TEST(unused_port_going_down)
 	assert_finding(RT_CAUSE_PORT_DOWN, RT_CONFIRMED, "warning: ");
 }
 
+static void reject_fails(uint32_t private_data_len)
+{
+	CALL(rdma_get_cm_event, 0, cm_event, .id = 0x600, .event = RDMA_CM_EVENT_CONNECT_REQUEST,
+	     .ps = RDMA_PS_TCP, .verbs = CONTEXT);
+	CALL(rdma_reject, EINVAL, reject, .id = 0x600, .private_data_len = private_data_len);
+}
+
+TEST(rejecting_a_withdrawn_request)
+{
+	reject_fails(3);
+	assert_no_finding();
+	assert_int_equal(engine.failures->finding.id, RT_CAUSE_CALL_PROBE);
+}
+
+TEST(rejecting_with_too_much_data)
+{
+	reject_fails(200);
+	assert_finding(RT_CAUSE_CM_PRIVATE_DATA, RT_CONFIRMED, "148");
+}
+
 int run_excuse_tests(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -77,6 +97,8 @@ int run_excuse_tests(void)
 		ON_ADAPTER(destroy_that_another_thread_unblocks),
 		ON_ADAPTER(no_device_is_a_warning_when_the_job_runs_without),
 		ON_ADAPTER(unused_port_going_down),
+		ON_ADAPTER(rejecting_a_withdrawn_request),
+		ON_ADAPTER(rejecting_with_too_much_data),
 	};
 
 	return cmocka_run_group_tests_name("excuses", tests, NULL, NULL);
