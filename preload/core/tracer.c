@@ -25,7 +25,7 @@ unsigned int rt_epoch = 1;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_once_t configured = PTHREAD_ONCE_INIT;
-static bool running, load_tried, unloaded;
+static bool running, load_tried, unloaded, exit_reported;
 static uint64_t process_id;
 static uint32_t pid, announced_blind_spots, exiting_thread;
 static struct timespec exit_deadline;
@@ -227,6 +227,7 @@ static void after_fork_in_child(void)
 		return;
 	running = false;
 	exiting_thread = 0;
+	exit_reported = false;
 	rt_epoch++;
 	pid = getpid();
 	self.tid = 0;
@@ -270,6 +271,20 @@ static void at_exit(int status, void *unused)
 	RT_RECORD(process_exit, .status = status & 0xff);
 	rt_live_settle(true);
 	rt_unlock();
+	RT_RELEASE(exit_reported, true);
+}
+
+/* A second thread that exits skips at_exit, and must not end the process before that has printed.
+ */
+__attribute__((destructor)) static void await_exit_report(void)
+{
+	static const struct timespec pause = { .tv_nsec = RT_NS_PER_MS };
+	uint32_t exiting = RT_ACQUIRE(exiting_thread);
+	int64_t deadline = exit_deadline.tv_sec * RT_NS_PER_SECOND + exit_deadline.tv_nsec;
+
+	while (exiting && exiting != rt_thread_id() && !RT_ACQUIRE(exit_reported) &&
+	       rt_now() < deadline)
+		syscall(SYS_nanosleep, &pause, NULL);
 }
 
 static void configure(void)
