@@ -238,6 +238,13 @@ static void after_fork_in_child(void)
 	rt_unlock();
 }
 
+static bool another_thread_exits(void)
+{
+	uint32_t exiting = RT_ACQUIRE(exiting_thread);
+
+	return exiting && exiting != rt_thread_id();
+}
+
 /*
  * The tracer and LTTng make an exit slower. Meanwhile a thread that the program has left running
  * would trip over the teardown, and could exit with another status, as rping's does. The wait is
@@ -245,11 +252,10 @@ static void after_fork_in_child(void)
  */
 void rt_yield_to_exit(void)
 {
-	uint32_t exiting = RT_ACQUIRE(exiting_thread);
 	int saved_errno = errno;
 
 	/* The raw call is no cancellation point. */
-	if (exiting && exiting != rt_thread_id())
+	if (another_thread_exits())
 		syscall(SYS_clock_nanosleep, CLOCK_MONOTONIC, TIMER_ABSTIME, &exit_deadline, NULL);
 	errno = saved_errno;
 }
@@ -274,16 +280,13 @@ static void at_exit(int status, void *unused)
 	RT_RELEASE(exit_reported, true);
 }
 
-/* A second thread that exits skips at_exit, and must not end the process before that has printed.
- */
+/* A second thread that exits skips at_exit, and must not end the process before that prints. */
 __attribute__((destructor)) static void await_exit_report(void)
 {
 	static const struct timespec pause = { .tv_nsec = RT_NS_PER_MS };
-	uint32_t exiting = RT_ACQUIRE(exiting_thread);
-	int64_t deadline = exit_deadline.tv_sec * RT_NS_PER_SECOND + exit_deadline.tv_nsec;
 
-	while (exiting && exiting != rt_thread_id() && !RT_ACQUIRE(exit_reported) &&
-	       rt_now() < deadline)
+	while (another_thread_exits() && !RT_ACQUIRE(exit_reported) &&
+	       rt_now() < exit_deadline.tv_sec * RT_NS_PER_SECOND + exit_deadline.tv_nsec)
 		syscall(SYS_nanosleep, &pause, NULL);
 }
 
