@@ -42,6 +42,7 @@ test_crowd() {
   report trace
   findings_are "error confirmed remote.out-of-bounds"
   no_gaps
+  matches a.out '^QP 0x[0-9a-f]+$'
   has a.log "$(grep ^QP a.out)"
   equal "$(rdmatrace stats --json trace | jq -r '.totals | "\(.send_requests) \(.completions)"')" "24001 24001" \
     "requests and completions"
