@@ -176,7 +176,8 @@ static void explain_handshake(const struct rt_job *job, struct rt_failure *failu
 		rt_check_rejection(job, failure);
 	else if (failure->finding.id == RT_CAUSE_CM_UNREACHABLE)
 		rt_check_unreachable(job, failure);
-	else if (failure->finding.id == RT_CAUSE_CM_PORT_IN_USE)
+	else if (failure->finding.id == RT_CAUSE_CM_PORT_IN_USE &&
+		 failure->event.type != RT_EV_rdma_connect)
 		rt_find_port_holder(job, failure);
 }
 

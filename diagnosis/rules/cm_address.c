@@ -166,6 +166,32 @@ bool rt_rule_port_in_use(struct rt_failure *failure)
 	return true;
 }
 
+/* rdma_cm keeps its own list of ports, so it can hand out one that a TCP socket has. */
+bool rt_rule_source_port_in_use(struct rt_failure *failure)
+{
+	const struct rt_id *id = rt_failed_id(failure);
+	struct rt_finding *finding = &failure->finding;
+
+	if (failure->event.type != RT_EV_rdma_connect || failure->event.error != EADDRINUSE ||
+	    !id || !id->src.port || !rt_is_iwarp(&failure->engine->process, &id->object))
+		return false;
+	rt_conclude(finding, RT_CAUSE_CM_PORT_IN_USE, RT_LIKELY,
+		    "the connection's source, %s, is taken by a TCP socket.",
+		    rt_endpoint(&id->src).text);
+	rt_evidence(finding,
+		    "iWARP shares its ports with TCP, but rdma_cm assigns them without asking TCP, "
+		    "so this can strike at random.");
+	rt_evidence(finding,
+		    "`ss -tanp 'sport = :%u'` names the holder, which may be a closed connection "
+		    "in TIME-WAIT.",
+		    id->src.port);
+	rt_fix(finding, "connect again with a new id, and another source port if the program chose "
+			"this one. SO_REUSEADDR on the program's own TCP sockets keeps them out of "
+			"the way.");
+	rt_hold_for(failure, RT_EXCUSE_CONNECTED);
+	return true;
+}
+
 bool rt_rule_cm_peer_unresolved(struct rt_failure *failure)
 {
 	const struct rt_host *host = &failure->engine->process.host;

@@ -117,6 +117,7 @@ static rt_rule *const rules[] = {
 	rt_rule_address_not_local,
 	rt_rule_address_not_rdma,
 	rt_rule_port_in_use,
+	rt_rule_source_port_in_use,
 	rt_rule_cm_peer_unresolved,
 	rt_rule_no_listener,
 	rt_rule_rejected_by_peer,

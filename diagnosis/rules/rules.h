@@ -76,7 +76,7 @@ bool rt_will_crash(const struct rt_event *event);
 
 /* cm_address.c */
 rt_rule rt_rule_loopback_address, rt_rule_address_not_rdma, rt_rule_address_not_local;
-rt_rule rt_rule_port_in_use, rt_rule_cm_peer_unresolved;
+rt_rule rt_rule_port_in_use, rt_rule_source_port_in_use, rt_rule_cm_peer_unresolved;
 
 /* cm_connect.c */
 rt_rule rt_rule_no_listener, rt_rule_rejected_by_peer, rt_rule_unreachable, rt_rule_unanswered;

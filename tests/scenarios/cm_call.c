@@ -128,6 +128,40 @@ SCENARIO(port_held_by_other_process, RXE, ALONE)
 	expect("report", "at that time, pid %d on host", holder);
 }
 
+static void connect_from_port_of_tcp(struct end *end)
+{
+	int holder = socket(AF_INET, SOCK_STREAM, 0), reusable = end->fixed;
+
+	end->id = new_id(end);
+	MUST(!rdma_bind_addr(end->id, address_of(end->self, end->port + 2)));
+	MUST(!setsockopt(holder, SOL_SOCKET, SO_REUSEADDR, &reusable, sizeof(reusable)));
+	MUST(!bind(holder, rdma_get_local_addr(end->id), sizeof(struct sockaddr_in)));
+	MUST(!rdma_resolve_addr(end->id, NULL, address_of(end->peer, end->port), 20000));
+	take_event(end, RDMA_CM_EVENT_ADDR_RESOLVED);
+	MUST(!rdma_resolve_route(end->id, 20000));
+	take_event(end, RDMA_CM_EVENT_ROUTE_RESOLVED);
+	create_qp(end);
+	REFUSED(end, -1, rdma_connect(end->id, &end->param));
+	expect_cause("error likely", "cm.port-in-use");
+	expect("both", "port %d, is taken by a TCP socket", end->port + 2);
+}
+
+SCENARIO(source_port_held_by_tcp, SIW)
+{
+	if (!end->client)
+		listen_on(end, end->port);
+	meet(end);
+	if (end->client) {
+		connect_from_port_of_tcp(end);
+	} else if (end->fixed) {
+		take_event(end, RDMA_CM_EVENT_CONNECT_REQUEST);
+		create_qp(end);
+		MUST(!rdma_accept(end->id, &end->param));
+	}
+	if (end->fixed)
+		take_event(end, RDMA_CM_EVENT_ESTABLISHED);
+}
+
 SCENARIO(route_step_skipped, BOTH, ALONE)
 {
 	if (end->fixed) {
