@@ -45,10 +45,19 @@ void shell(const char *format, ...)
 		give_up(command, __FILE__, __LINE__);
 }
 
+/* Otherwise an iWARP connection fails if rdma_cm happens to give it this socket's port. */
+static int reusable_socket(void)
+{
+	int fd = socket(AF_INET, SOCK_STREAM, 0), on = 1;
+
+	MUST(!setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)));
+	return fd;
+}
+
 static int dial(const struct end *end)
 {
 	for (;; usleep(RETRY_MICROSECONDS)) {
-		int fd = socket(AF_INET, SOCK_STREAM, 0);
+		int fd = reusable_socket();
 
 		if (!connect(fd, address_of(end->peer, end->port + 1), sizeof(struct sockaddr_in)))
 			return fd;
@@ -63,8 +72,7 @@ static void open_side_channel(struct end *end)
 	if (end->client) {
 		end->side_channel = dial(end);
 	} else {
-		listener = socket(AF_INET, SOCK_STREAM, 0);
-		setsockopt(listener, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on));
+		listener = reusable_socket();
 		MUST(!bind(listener, address_of(end->self, end->port + 1),
 			   sizeof(struct sockaddr_in)));
 		MUST(!listen(listener, 1));
