@@ -3,6 +3,9 @@
 
 #include "scenario.h"
 
+/* What the client posts, which decides what the server can wait for. */
+static enum ibv_wr_opcode tried = IBV_WR_RDMA_WRITE;
+
 static void begin(struct end *end)
 {
 	connect_cm(end);
@@ -15,7 +18,7 @@ static void conclude_as(struct end *end, const char *confidence, const char *id)
 	if (end->fixed) {
 		MUST(!end->client || await(end) == IBV_WC_SUCCESS);
 	} else if (!end->client) {
-		if (await_failure(end))
+		if (await_failure(end, tried))
 			expect("report", "IBV_EVENT_QP_ACCESS_ERR");
 	} else {
 		while (await(end) == IBV_WC_SUCCESS)
@@ -37,6 +40,7 @@ static void conclude(struct end *end, const char *id)
 static void access_peer(struct end *end, enum ibv_wr_opcode opcode, uint32_t length,
 			struct remote target)
 {
+	tried = opcode;
 	if (!end->client)
 		return;
 	MUST(!HERE(ibv_post_send(end->qp, request(end, opcode, length, target), &bad_request)));

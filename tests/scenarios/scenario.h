@@ -113,6 +113,6 @@ bool live_log_has(const char *text);
 /* Polls until the live log reports a stall, and then dies as a killed job does. */
 _Noreturn void hang(struct end *end);
 /* Waits until the QP fails, as a responder's does. True if it raised QP_ACCESS_ERR. */
-bool await_failure(struct end *end);
+bool await_failure(struct end *end, enum ibv_wr_opcode refused);
 
 #endif

@@ -101,7 +101,7 @@ void hang(struct end *end)
 	abort();
 }
 
-bool await_failure(struct end *end)
+bool await_failure(struct end *end, enum ibv_wr_opcode refused)
 {
 	struct ibv_async_event event;
 	enum ibv_wc_status status;
@@ -109,7 +109,7 @@ bool await_failure(struct end *end)
 	/* Soft-RoCE raises no event, nor does siw for an unknown key. A flush is the only sign. */
 	while (!poll_once(end, &status)) {
 		/* When siw refuses a read, it flushes nothing here; the peer finishes, though. */
-		if (is_iwarp(end) &&
+		if (is_iwarp(end) && refused == IBV_WR_RDMA_READ &&
 		    poll(&(struct pollfd){ end->side_channel, POLLIN, 0 }, 1, 0) == 1)
 			return false;
 	}
