@@ -2,7 +2,8 @@
 
 #include <stdlib.h>
 
-struct rt_map_slot {
+/* Without padding, as each object of the live model pays for up to five of these. */
+struct __attribute__((packed, aligned(4))) rt_map_slot {
 	uint64_t key;
 	void *value;
 	uint32_t kind;

@@ -20,6 +20,9 @@ struct packed_qp {
 /* A run costs two bytes, and all but the first begin with an equal one or follow a full one. */
 #define LONGEST_RUNS (2 * sizeof(struct rt_qp))
 
+/* Snapshots make a working QP grow to about this. Each move on the way would leave a hole. */
+#define USUAL_RUNS 190
+
 static size_t count_equal(const uint8_t *own, const uint8_t *typical, size_t limit)
 {
 	size_t count = 0;
@@ -72,7 +75,7 @@ static void pack(struct rt_process *process, struct rt_qp *qp)
 		memcpy(*typical, qp, sizeof(*qp));
 	}
 	size = write_runs((const uint8_t *)qp, (const uint8_t *)*typical, runs);
-	packed = malloc(sizeof(*packed) + size);
+	packed = malloc(sizeof(*packed) + (which && size < USUAL_RUNS ? USUAL_RUNS : size));
 	if (!packed)
 		return;
 	qp->object.packed = true;
