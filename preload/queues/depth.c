@@ -1,10 +1,9 @@
 /* The most requests that a queue has had outstanding. */
 #include "preload/queues/queues.h"
 
-void rt_measure_depth(struct rt_tracked_qp *qp, const struct rt_ring *ring)
+void rt_measure_depth(struct rt_tracked_qp *qp, struct rt_ring *ring)
 {
 	uint64_t *allowance = ring->sends ? &qp->send_allowance : &qp->recv_allowance;
-	uint32_t *deepest = ring->sends ? &qp->deepest_send : &qp->deepest_recv;
 	uint64_t completed =
 		ring->sends ? RT_READ(qp->send_completed) : RT_READ(qp->recv_completed);
 	uint32_t limit = ring->sends ? qp->made.max_send_wr : qp->made.max_recv_wr;
@@ -20,7 +19,8 @@ void rt_measure_depth(struct rt_tracked_qp *qp, const struct rt_ring *ring)
 	}
 	/* Another thread may have polled it already, and Soft-RoCE frees slots unpolled. */
 	outstanding = ring->posted - retired ?: 1;
-	if (outstanding > *deepest)
-		RT_WRITE(*deepest, outstanding < limit ? outstanding : limit);
-	RT_WRITE(*allowance, *deepest < limit ? *deepest + retired - completed : UINT64_MAX);
+	if (outstanding > ring->deepest)
+		RT_WRITE(ring->deepest, outstanding < limit ? outstanding : limit);
+	RT_WRITE(*allowance,
+		 ring->deepest < limit ? ring->deepest + retired - completed : UINT64_MAX);
 }

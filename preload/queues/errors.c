@@ -185,7 +185,7 @@ static uint64_t count_on_qp(struct rt_tracked_qp *qp, const struct rt_tracked_cq
 	struct window window;
 
 	bad->has_qp = true;
-	bad->qp_num = qp->made.qp_num;
+	bad->qp_num = qp->entry.number;
 	bad->queue = which_queue(qp, cq, wc);
 	window = bad->queue == RT_QUEUE_SEND ? send_window(qp, !qp->send_failed) : next_receive(qp);
 	bad->index = window.first;

@@ -127,7 +127,7 @@ RT_LONG_PATH void examine_current(struct rt_tracked_cq *tracked, struct ibv_cq_e
 	bool has_qp_num = tracked->wc_flags & IBV_WC_EX_WITH_QP_NUM;
 	struct ibv_wc wc = { .wr_id = cq->wr_id, .status = cq->status };
 
-	wc.qp_num = has_qp_num ? ibv_wc_read_qp_num(cq) : only ? only->made.qp_num : 0;
+	wc.qp_num = has_qp_num ? ibv_wc_read_qp_num(cq) : only ? only->entry.number : 0;
 	if (wc.status == IBV_WC_SUCCESS) {
 		wc.opcode = ibv_wc_read_opcode(cq);
 		wc.byte_len =

@@ -91,6 +91,13 @@ struct rt_batch {
 	uint32_t opcodes;
 };
 
+/* What of a QP's creation is still needed, or cannot be read from it again after a fork. */
+struct rt_qp_made {
+	uint64_t qp, send_cq, recv_cq, srq;
+	uint32_t max_send_wr, max_recv_wr;
+	uint16_t max_send_sge, max_recv_sge, max_inline_data, send_ops_flags;
+};
+
 /*
  * A send and its completion touch only the first line and the ring. The counts of completions are
  * written under the guard of the CQ that they arrive on. A queue can be deeper than ever only when
@@ -102,12 +109,11 @@ struct rt_tracked_qp {
 	int (*post_send)(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad);
 	uint64_t send_completed, send_allowance;
 	struct rt_ring send, recv;
+	struct rt_batch batch; /* in use once it has `real` */
 	int (*post_recv)(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad);
 	uint64_t recv_completed, recv_allowance, recv_bytes;
-	uint32_t deepest_send, deepest_recv;
 
 	struct rt_tracked_qp *next_at_address;
-	struct rt_batch *batch;
 	struct rt_map *destinations; /* of datagrams; under the send ring's guard */
 	bool datagram, iwarp;
 	bool inexact;	/* some of its requests or completions are not seen */
@@ -116,11 +122,13 @@ struct rt_tracked_qp {
 	/* The rest is under the tracer's lock. */
 	uint32_t largest_acked;
 	uint64_t send_failed, recv_failed, flushed;
-	struct rt_ev_create_qp made;
+	struct rt_qp_made made;
 	struct rt_watch watch;
 	uint64_t completed_seen, listed_up_to;
 	int64_t stalled_since, reported_ms;
 };
+
+_Static_assert(sizeof(struct rt_tracked_qp) <= 9 * RT_CACHE_LINE, "a QP may take 1 KiB in all");
 
 struct rt_tracked_srq {
 	struct rt_entry entry;
@@ -254,7 +262,7 @@ void rt_after_post(const struct rt_post *post);
 void rt_after_refusal(const struct rt_post *post, int result, struct rt_ring_mark accepted);
 
 /* depth.c. Called with the ring's guard held. */
-void rt_measure_depth(struct rt_tracked_qp *qp, const struct rt_ring *ring);
+void rt_measure_depth(struct rt_tracked_qp *qp, struct rt_ring *ring);
 
 RT_INLINE void rt_watch_send_depth(struct rt_tracked_qp *qp)
 {

@@ -81,6 +81,7 @@ void rt_ring_reset(struct rt_ring *ring)
 	RT_WRITE(ring->floor, 0);
 	RT_WRITE(ring->largest_retired, 0);
 	RT_WRITE(ring->refused, 0);
+	RT_WRITE(ring->deepest, 0);
 	RT_WRITE(ring->opcodes, 0);
 	RT_WRITE(ring->quiet_opcodes, 0);
 	RT_WRITE(ring->simple_opcodes, 0);

@@ -36,6 +36,7 @@ struct rt_ring {
 	uint32_t largest_retired; /* of the sends that were overwritten while it could grow */
 	uint32_t quiet_opcodes;	  /* a request with any other opcode asks for a snapshot */
 	uint32_t opcodes, capacity, full_capacity;
+	uint32_t deepest; /* the most requests that have been outstanding */
 	uint16_t further_sges;
 	bool sends;
 	bool refusal_recorded; /* and no post has worked since */

@@ -124,7 +124,7 @@ static void record_counts(struct rt_tracked_qp *qp, enum rt_snapshot_reason reas
 		       qp->completed_seen == RT_READ(qp->send_completed) &&
 		       cq->last_waited > qp->stalled_since;
 
-	RT_RECORD(qp_snapshot, .qp = qp->made.qp, .qp_num = qp->made.qp_num, .reason = reason,
+	RT_RECORD(qp_snapshot, .qp = qp->made.qp, .qp_num = qp->entry.number, .reason = reason,
 		  .send_completed = RT_READ(qp->send_completed),
 		  .send_posted = RT_ACQUIRE(qp->send.posted),
 		  .send_signaled = RT_READ(qp->send.signaled), .send_failed = qp->send_failed,
@@ -139,8 +139,8 @@ static void record_counts(struct rt_tracked_qp *qp, enum rt_snapshot_reason reas
 		  .last_unsignaled = RT_ACQUIRE(qp->send.posted) -
 				     rt_ring_first_unretired(&qp->send, RT_READ(qp->send.signaled)),
 		  .cq_armed = cq && RT_READ(cq->armed), .cq_drained = is_drained(cq),
-		  .exact = rt_counts_are_exact(qp), .deepest_send = RT_READ(qp->deepest_send),
-		  .deepest_recv = RT_READ(qp->deepest_recv));
+		  .exact = rt_counts_are_exact(qp), .deepest_send = RT_READ(qp->send.deepest),
+		  .deepest_recv = RT_READ(qp->recv.deepest));
 }
 
 void rt_snapshot_qp(struct rt_tracked_qp *qp, enum rt_snapshot_reason reason)

@@ -66,13 +66,18 @@ static void count_users(struct rt_tracked_qp *qp, int change)
 /* On iWARP a completed request can still be the guilty one, so that ring keeps all it can. */
 static bool make_rings(struct rt_tracked_qp *qp)
 {
-	const struct rt_ev_create_qp *made = &qp->made;
+	const struct rt_qp_made *made = &qp->made;
 
 	qp->send.sends = true;
 	return rt_ring_init(&qp->send, made->max_send_wr, made->max_send_sge,
 			    qp->iwarp ? NULL : &qp->send_completed) &&
 	       rt_ring_init(&qp->recv, made->srq ? 0 : made->max_recv_wr, made->max_recv_sge,
 			    &qp->recv_completed);
+}
+
+static uint16_t at_most_16_bits(uint32_t value)
+{
+	return value < UINT16_MAX ? value : UINT16_MAX;
 }
 
 static struct rt_tracked_qp *track_qp(struct ibv_qp *qp, const struct rt_ev_create_qp *made)
@@ -88,7 +93,17 @@ static struct rt_tracked_qp *track_qp(struct ibv_qp *qp, const struct rt_ev_crea
 	tracked->send.forced_flags = made->sq_sig_all ? IBV_SEND_SIGNALED : 0;
 	tracked->datagram = made->qp_type == IBV_QPT_UD;
 	tracked->iwarp = qp->context->device->transport_type == IBV_TRANSPORT_IWARP;
-	tracked->made = *made;
+	tracked->made =
+		(struct rt_qp_made){ .qp = made->qp,
+				     .send_cq = made->send_cq,
+				     .recv_cq = made->recv_cq,
+				     .srq = made->srq,
+				     .max_send_wr = made->max_send_wr,
+				     .max_recv_wr = made->max_recv_wr,
+				     .max_send_sge = at_most_16_bits(made->max_send_sge),
+				     .max_recv_sge = at_most_16_bits(made->max_recv_sge),
+				     .max_inline_data = at_most_16_bits(made->max_inline_data),
+				     .send_ops_flags = (uint16_t)made->send_ops_flags };
 	if (tracked->datagram)
 		tracked->destinations = calloc(1, sizeof(*tracked->destinations));
 	if ((!tracked->datagram || tracked->destinations) && make_rings(tracked))
@@ -161,6 +176,25 @@ struct rt_tracked_cq *rt_adopt_cq(struct ibv_cq *cq)
 	return tracked;
 }
 
+static struct rt_ev_create_qp describe(const struct ibv_qp *qp, struct ibv_qp_cap cap,
+				       int sq_sig_all)
+{
+	return (struct rt_ev_create_qp){ .pd = RT_HANDLE(qp->pd),
+					 .context = RT_HANDLE(qp->context),
+					 .qp_type = qp->qp_type,
+					 .send_cq = RT_HANDLE(qp->send_cq),
+					 .recv_cq = RT_HANDLE(qp->recv_cq),
+					 .srq = RT_HANDLE(qp->srq),
+					 .max_send_wr = cap.max_send_wr,
+					 .max_recv_wr = cap.max_recv_wr,
+					 .max_send_sge = cap.max_send_sge,
+					 .max_recv_sge = cap.max_recv_sge,
+					 .max_inline_data = cap.max_inline_data,
+					 .sq_sig_all = sq_sig_all,
+					 .qp = RT_HANDLE(qp),
+					 .qp_num = qp->qp_num };
+}
+
 /* Without IBV_QP_STATE in the mask, ibv_query_qp leaves qp->state alone. */
 static struct rt_ev_create_qp describe_adopted(struct ibv_qp *qp, bool *known)
 {
@@ -174,20 +208,23 @@ static struct rt_ev_create_qp describe_adopted(struct ibv_qp *qp, bool *known)
 		init = (struct ibv_qp_init_attr){ .cap = { ADOPTED_DEPTH, ADOPTED_DEPTH, 1, 1,
 							   0 } };
 	errno = saved_errno;
-	return (struct rt_ev_create_qp){ .pd = RT_HANDLE(qp->pd),
-					 .context = RT_HANDLE(qp->context),
-					 .qp_type = qp->qp_type,
-					 .send_cq = RT_HANDLE(qp->send_cq),
-					 .recv_cq = RT_HANDLE(qp->recv_cq),
-					 .srq = RT_HANDLE(qp->srq),
-					 .max_send_wr = init.cap.max_send_wr,
-					 .max_recv_wr = init.cap.max_recv_wr,
-					 .max_send_sge = init.cap.max_send_sge,
-					 .max_recv_sge = init.cap.max_recv_sge,
-					 .max_inline_data = init.cap.max_inline_data,
-					 .sq_sig_all = init.sq_sig_all,
-					 .qp = RT_HANDLE(qp),
-					 .qp_num = qp->qp_num };
+	return describe(qp, init.cap, init.sq_sig_all);
+}
+
+static struct rt_ev_create_qp describe_inherited(const struct ibv_qp *qp,
+						 const struct rt_tracked_qp *tracked)
+{
+	const struct rt_qp_made *made = &tracked->made;
+	struct ibv_qp_cap cap = { made->max_send_wr, made->max_recv_wr, made->max_send_sge,
+				  made->max_recv_sge, made->max_inline_data };
+	struct rt_ev_create_qp described = describe(qp, cap, tracked->send.forced_flags != 0);
+
+	/* A QP can point to queues that its type does not use. */
+	described.send_cq = made->send_cq;
+	described.recv_cq = made->recv_cq;
+	described.srq = made->srq;
+	described.send_ops_flags = made->send_ops_flags;
+	return described;
 }
 
 static bool is_known(struct ibv_qp *qp)
@@ -213,7 +250,8 @@ struct rt_tracked_qp *rt_adopt_qp(struct ibv_qp *qp)
 	rt_see_context(qp->context);
 	rt_adopt_cq(qp->send_cq);
 	rt_adopt_cq(qp->recv_cq);
-	event.create_qp = tracked ? tracked->made : describe_adopted(qp, &sizes_known);
+	event.create_qp =
+		tracked ? describe_inherited(qp, tracked) : describe_adopted(qp, &sizes_known);
 	if (!rt_lock())
 		return tracked;
 	if (!rt_find(&rt_live.process, RT_KIND_QP, RT_HANDLE(qp))) {
@@ -254,7 +292,6 @@ void rt_untrack_qp(struct rt_tracked_qp *qp)
 	if (qp->destinations)
 		rt_map_free(qp->destinations);
 	free(qp->destinations);
-	free(qp->batch);
 	rt_unlock();
 }
 
@@ -278,7 +315,6 @@ void rt_reset_qp(struct rt_tracked_qp *qp)
 	RT_WRITE(qp->recv_completed, 0);
 	RT_WRITE(qp->recv_bytes, 0);
 	qp->send_allowance = qp->recv_allowance = 0;
-	qp->deepest_send = qp->deepest_recv = 0;
 	qp->send_failed = qp->recv_failed = qp->flushed = 0;
 	qp->completed_seen = qp->largest_acked = qp->listed_up_to = 0;
 	qp->stalled_since = qp->reported_ms = 0;

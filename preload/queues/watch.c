@@ -144,7 +144,7 @@ static void watch_qp(struct rt_tracked_qp *qp, struct look *look)
 	qp->watch.has_completed = completed;
 	if (waited >= MS_PER_SECOND)
 		rt_extend(look->stalled, "%sQP 0x%x", look->stalled->text[0] ? ", " : "",
-			  qp->made.qp_num);
+			  qp->entry.number);
 	if (rt_stall_is_due(waited, qp->reported_ms)) {
 		if (qp->reported_ms)
 			rt_record_path_facts(qp->made.qp);

@@ -34,9 +34,9 @@ RT_INLINE struct rt_batch *begin_request(struct ibv_qp_ex *qp, unsigned int opco
 	RT_WRITE(slot->length, 0);
 	RT_WRITE(slot->lkey, 0);
 	rt_ring_commit(&tracked->send);
-	tracked->batch->opcodes |= rt_opcode_bit(opcode);
-	tracked->batch->slot = slot;
-	return tracked->batch;
+	tracked->batch.opcodes |= rt_opcode_bit(opcode);
+	tracked->batch.slot = slot;
+	return &tracked->batch;
 }
 
 #define BEGIN(opcode, rkey, remote_addr) \
@@ -115,21 +115,21 @@ RT_INLINE void count_data(struct rt_tracked_qp *qp, struct rt_slot *slot, uint64
 {
 	rt_ring_count_bytes(&qp->send, length);
 	if (RT_UNLIKELY(qp->datagram) && RT_READ(slot->remote_addr))
-		rt_see_datagram(qp, qp->batch->ah, slot, length);
+		rt_see_datagram(qp, qp->batch.ah, slot, length);
 }
 
 /* Inline data needs no key, so only its length matters. */
 static struct rt_batch *set_inline(struct ibv_qp_ex *qp, const void *address, uint64_t length)
 {
 	struct rt_tracked_qp *tracked = tracked_of(qp);
-	struct rt_slot *slot = tracked->batch->slot;
+	struct rt_slot *slot = tracked->batch.slot;
 	struct ibv_sge sge = { RT_HANDLE(address), (uint32_t)length, 0 };
 
 	if (slot) {
 		RT_WRITE(slot->flags, RT_READ(slot->flags) | IBV_SEND_INLINE);
 		count_data(tracked, slot, rt_ring_set_sges(&tracked->send, slot, &sge, 1));
 	}
-	return tracked->batch;
+	return &tracked->batch;
 }
 
 static void wr_atomic_write(struct ibv_qp_ex *qp, uint32_t rkey, uint64_t remote_addr,
@@ -162,10 +162,10 @@ RT_INLINE struct rt_batch *set_sges(struct ibv_qp_ex *qp, const struct ibv_sge *
 	struct rt_tracked_qp *tracked = tracked_of(qp);
 
 	/* No slot means that a provider's own builder began this request. */
-	if (tracked->batch->slot)
-		count_data(tracked, tracked->batch->slot,
-			   rt_ring_set_sges(&tracked->send, tracked->batch->slot, sges, count));
-	return tracked->batch;
+	if (tracked->batch.slot)
+		count_data(tracked, tracked->batch.slot,
+			   rt_ring_set_sges(&tracked->send, tracked->batch.slot, sges, count));
+	return &tracked->batch;
 }
 
 RT_LONG_PATH void set_any_sge(struct ibv_qp_ex *qp, uint32_t lkey, uint64_t address,
@@ -178,7 +178,7 @@ RT_LONG_PATH void set_any_sge(struct ibv_qp_ex *qp, uint32_t lkey, uint64_t addr
 static void wr_set_sge(struct ibv_qp_ex *qp, uint32_t lkey, uint64_t address, uint32_t length)
 {
 	struct rt_tracked_qp *tracked = tracked_of(qp);
-	struct rt_batch *batch = tracked->batch;
+	struct rt_batch *batch = &tracked->batch;
 
 	if (RT_UNLIKELY(!batch->slot) || RT_UNLIKELY(tracked->datagram)) {
 		set_any_sge(qp, lkey, address, length);
@@ -198,43 +198,43 @@ static void wr_set_ud_addr(struct ibv_qp_ex *qp, struct ibv_ah *ah, uint32_t rem
 			   uint32_t remote_qkey)
 {
 	struct rt_tracked_qp *tracked = tracked_of(qp);
-	struct rt_slot *slot = tracked->batch->slot;
+	struct rt_slot *slot = tracked->batch.slot;
 
 	/* EFA addresses its RDMA requests this way too, and those keep their key. */
 	if (slot && tracked->datagram) {
 		RT_WRITE(slot->remote_addr, remote_qpn);
 		RT_WRITE(slot->rkey, remote_qkey);
-		tracked->batch->ah = ah;
+		tracked->batch.ah = ah;
 		if (RT_READ(slot->num_sge))
 			rt_see_datagram(tracked, ah, slot, RT_READ(slot->length));
 	}
-	tracked->batch->real->qp.wr_set_ud_addr(qp, ah, remote_qpn, remote_qkey);
+	tracked->batch.real->qp.wr_set_ud_addr(qp, ah, remote_qpn, remote_qkey);
 }
 
 RT_LONG_PATH int after_batch(struct rt_tracked_qp *qp, int result, RT_CALLER_PARAMETERS)
 {
-	struct rt_post post = { RT_EV_ibv_wr_complete, qp, NULL, &qp->send, qp->batch->mark,
+	struct rt_post post = { RT_EV_ibv_wr_complete, qp, NULL, &qp->send, qp->batch.mark,
 				RT_PASSED_ORIGIN(),    0 };
 
 	if (result)
 		rt_after_refusal(&post, result, post.mark);
 	else
 		rt_after_post(&post);
-	rt_guard_leave(&qp->send.guard, qp->batch->hold);
+	rt_guard_leave(&qp->send.guard, qp->batch.hold);
 	return result;
 }
 
 static int wr_complete(struct ibv_qp_ex *qp)
 {
 	struct rt_tracked_qp *tracked = tracked_of(qp);
-	int result = tracked->batch->wr_complete(qp);
+	int result = tracked->batch.wr_complete(qp);
 
 	if (RT_LIKELY(!result))
 		rt_watch_send_depth(tracked);
 	if (RT_UNLIKELY(result) ||
-	    RT_UNLIKELY(tracked->batch->opcodes & ~tracked->send.quiet_opcodes))
+	    RT_UNLIKELY(tracked->batch.opcodes & ~tracked->send.quiet_opcodes))
 		return after_batch(tracked, result, RT_PASS_CALLER());
-	rt_guard_leave(&tracked->send.guard, tracked->batch->hold);
+	rt_guard_leave(&tracked->send.guard, tracked->batch.hold);
 	return 0;
 }
 
@@ -242,9 +242,9 @@ static void wr_abort(struct ibv_qp_ex *qp)
 {
 	struct rt_tracked_qp *tracked = tracked_of(qp);
 
-	tracked->batch->real->qp.wr_abort(qp);
-	rt_ring_roll_back(&tracked->send, tracked->batch->mark);
-	rt_guard_leave(&tracked->send.guard, tracked->batch->hold);
+	tracked->batch.real->qp.wr_abort(qp);
+	rt_ring_roll_back(&tracked->send, tracked->batch.mark);
+	rt_guard_leave(&tracked->send.guard, tracked->batch.hold);
 }
 
 /* mlx5 replaces this one at every move to RESET or RTS, also those made through DEVX. */
@@ -258,7 +258,7 @@ RT_INLINE void hook_complete(struct ibv_qp_ex *qp, struct rt_batch *batch)
 
 RT_INLINE void start_batch(struct ibv_qp_ex *qp, struct rt_tracked_qp *tracked, enum rt_hold hold)
 {
-	struct rt_batch *batch = tracked->batch;
+	struct rt_batch *batch = &tracked->batch;
 
 	hook_complete(qp, batch);
 	batch->hold = hold;
@@ -345,13 +345,10 @@ void rt_hook_qp_ex(struct ibv_qp_ex *qp)
 
 	if (!tracked || !rt_lock())
 		return;
-	if (!tracked->batch && qp->wr_start && qp->wr_complete) {
-		const struct rt_qp_ex *real = functions_of(qp, tracked->made.send_ops_flags);
-
-		tracked->batch = real ? calloc(1, sizeof(*tracked->batch)) : NULL;
-		if (tracked->batch) {
-			tracked->batch->real = real;
-			hook(qp, tracked->batch);
+	if (!tracked->batch.real && qp->wr_start && qp->wr_complete) {
+		tracked->batch.real = functions_of(qp, tracked->made.send_ops_flags);
+		if (tracked->batch.real) {
+			hook(qp, &tracked->batch);
 		} else {
 			tracked->inexact = true;
 			rt_note_blind_spot(RT_BLIND_OUT_OF_MEMORY, "");

@@ -91,7 +91,7 @@ RT_API struct ibv_qp_ex *ibv_qp_to_qp_ex(struct ibv_qp *qp)
 	struct rt_tracked_qp *tracked = rt_tracked_qp(qp);
 	struct ibv_qp_ex *result;
 
-	if ((tracked && tracked->batch) || !rt_active() || rt_config.level < RT_LEVEL_ERRORS)
+	if ((tracked && tracked->batch.real) || !rt_active() || rt_config.level < RT_LEVEL_ERRORS)
 		return real(qp);
 	RT_BEGIN(ibv_qp_to_qp_ex, qp);
 	result = real(qp);
