@@ -20,8 +20,8 @@ struct packed_qp {
 /* A run costs two bytes, and all but the first begin with an equal one or follow a full one. */
 #define LONGEST_RUNS (2 * sizeof(struct rt_qp))
 
-/* Snapshots make a working QP grow to about this. Each move on the way would leave a hole. */
-#define USUAL_RUNS 190
+/* Snapshots make a working QP grow to nearly this. Each move on the way would leave a hole. */
+#define USUAL_RUNS 206
 
 static size_t count_equal(const uint8_t *own, const uint8_t *typical, size_t limit)
 {
