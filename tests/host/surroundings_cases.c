@@ -1,10 +1,12 @@
 /* Awkward places and moments from which programs make RDMA calls. */
 #include <fcntl.h>
+#include <limits.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/time.h>
 #include <sys/wait.h>
 
@@ -136,6 +138,56 @@ CASE(straggler)
 	has_straggler = !sem_init(&exit_has_begun, 0, 0) &&
 			!pthread_create(&straggler, NULL, fail_during_exit, NULL);
 	MUST(has_straggler);
+}
+
+static pid_t first_to_exit;
+static int filler_size;
+
+static void *exit_first(void *unused)
+{
+	__atomic_store_n(&first_to_exit, gettid(), __ATOMIC_RELEASE);
+	exit(3);
+	return unused;
+}
+
+static bool is_writing(pid_t thread)
+{
+	char path[64], call[16] = "";
+	int fd;
+
+	snprintf(path, sizeof(path), "/proc/self/task/%d/syscall", thread);
+	fd = open(path, O_RDONLY);
+	MUST(fd >= 0 && read(fd, call, sizeof(call) - 1) > 0 && !close(fd));
+	return strtol(call, NULL, 10) == SYS_write;
+}
+
+/* The pause is the second thread's chance to end the process. */
+static void *drain_filler(void *unused)
+{
+	usleep(20000);
+	MUST(read(STDERR_FILENO, malloc(filler_size), filler_size) == filler_size);
+	return unused;
+}
+
+/* Standard error must be a FIFO. While it is full, the first exit cannot print its finding. */
+CASE(two_exits)
+{
+	pthread_t thread;
+	pid_t first;
+
+	rig_open(rig, 16);
+	MUST(!ibv_create_cq(rig->context, INT_MAX, NULL, NULL, 0));
+	MUST(read(STDERR_FILENO, (char[4096]){ 0 }, 4096) > 0); /* the note */
+	filler_size = fcntl(STDERR_FILENO, F_GETPIPE_SZ);
+	MUST(write(STDERR_FILENO, calloc(1, filler_size), filler_size) == filler_size);
+	MUST(!pthread_create(&thread, NULL, exit_first, NULL));
+	while (!(first = __atomic_load_n(&first_to_exit, __ATOMIC_ACQUIRE)))
+		usleep(1000);
+	/* On a very slow machine the tracer's own thread gets to the finding first. */
+	for (int tries = 0; tries < 200 && !is_writing(first); tries++)
+		usleep(1000);
+	MUST(!pthread_create(&thread, NULL, drain_filler, NULL));
+	exit(3);
 }
 
 static struct rig early;

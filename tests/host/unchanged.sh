@@ -186,6 +186,16 @@ test_slower_exit_keeps_its_status() {
   has limited.out "status 0"
 }
 
+test_second_exit_waits_for_the_findings() {
+  mkfifo errors
+  exec {pipe}<>errors
+  preloaded standin_case two_exits >a.out 2>&$pipe
+  equal $? 3 status
+  echo end >&$pipe
+  sed '/end$/q' <&$pipe >a.log
+  has a.log "rdmatrace: error: ibv_create_cq"
+}
+
 test_address_sanitizer() {
   cc -g -fsanitize=address -D_GNU_SOURCE "$TESTS"/host/{main,rig,hardware_cases}.c "$STANDIN"/lib{mlx5,ibverbs}.so.1 \
     -o sanitized >a.out 2>&1 || fail "it did not build"
