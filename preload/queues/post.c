@@ -228,7 +228,7 @@ RT_LONG_PATH int post_sends(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ib
 			    RT_CALLER_PARAMETERS)
 {
 	struct rt_tracked_qp *tracked = rt_tracked_qp(qp);
-	struct rt_origin origin = RT_PASSED_ORIGIN();
+	struct rt_origin origin = { .caller = RT_HANDLE(address) };
 	struct rt_ring_mark mark;
 	enum rt_hold hold;
 	uint32_t opcodes;
@@ -237,6 +237,8 @@ RT_LONG_PATH int post_sends(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ib
 
 	if (RT_UNLIKELY(!tracked) && !(tracked = rt_adopt_qp(qp)))
 		return rt_context_of(qp->context)->ops.post_send(qp, wr, bad);
+	/* In place: a copy would have to wait for these stores. */
+	rt_find_parents((struct rt_caller){ address, frame, stack }, origin.parents);
 	hold = rt_guard_enter(&tracked->send.guard);
 	mark = rt_ring_mark(&tracked->send);
 	opcodes = record_sends(tracked, wr, &origin);

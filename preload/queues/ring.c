@@ -219,6 +219,13 @@ static RT_COLD void grow(struct rt_ring *ring)
 	rt_unlock();
 }
 
+/* `at` may be up to a lap past the ring's end. */
+RT_INLINE bool is_retired(const struct rt_ring *ring, uint32_t at, uint64_t completed)
+{
+	at -= at < ring->capacity ? 0 : ring->capacity;
+	return (int32_t)(RT_READ(ring->slots[at].ordinal) - (uint32_t)completed) < 0;
+}
+
 /* Whether `count` more requests would overwrite only retired ones. */
 RT_INLINE bool has_room(const struct rt_ring *ring, uint32_t count)
 {
@@ -231,10 +238,7 @@ RT_INLINE bool has_room(const struct rt_ring *ring, uint32_t count)
 	/* Each completion retires at least one request. */
 	if (reach <= completed + ring->capacity || reach <= ring->floor + ring->capacity)
 		return true;
-	if (!ring->sends)
-		return false;
-	last -= last >= ring->capacity ? ring->capacity : 0;
-	return (int32_t)(ring->slots[last].ordinal - (uint32_t)completed) < 0;
+	return ring->sends && is_retired(ring, last, completed);
 }
 
 static __attribute__((noinline)) void note_largest_retired(struct rt_ring *ring, uint32_t count)
@@ -313,17 +317,24 @@ bool rt_ring_read(const struct rt_ring *ring, uint64_t index, struct rt_posted *
 uint64_t rt_ring_first_unretired(const struct rt_ring *ring, uint64_t completed)
 {
 	uint64_t oldest = rt_ring_oldest(ring), held = RT_ACQUIRE(ring->posted) - oldest;
-	uint32_t capacity = ring->capacity, low = 0, high = held < capacity ? held : capacity,
-		 start;
+	uint32_t low = 0, high = held < ring->capacity ? held : ring->capacity;
+	uint32_t deepest = RT_READ(ring->deepest), start;
 
 	if (!ring->slots || (int64_t)held <= 0)
 		return oldest;
-	start = oldest % capacity;
+	start = oldest % ring->capacity;
+	/* Posts ask this too, and a steady queue has either just begun to refill or is as full as
+	 * ever. */
+	if (high > 1 && is_retired(ring, start + high - 2, completed))
+		low = high - 1;
+	else if (deepest && deepest < high &&
+		 is_retired(ring, start + high - deepest - 1, completed) &&
+		 !is_retired(ring, start + high - deepest, completed))
+		return oldest + high - deepest;
 	while (low < high) {
-		uint32_t middle = (low + high) / 2, at = start + middle;
+		uint32_t middle = (low + high) / 2;
 
-		at -= at < capacity ? 0 : capacity;
-		if ((int32_t)(RT_READ(ring->slots[at].ordinal) - (uint32_t)completed) < 0)
+		if (is_retired(ring, start + middle, completed))
 			low = middle + 1;
 		else
 			high = middle;

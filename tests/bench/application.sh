@@ -97,7 +97,9 @@ measure_start_up() {
 bytes() { echo $(($(LD_PRELOAD=$TRACER bench_memory "$@") - $(bench_memory "$@"))); }
 
 measure_memory() {
-  local kind count slots=1000 first_slots=7 small
+  local kind count slots=1000 first_slots small
+  first_slots=$(sed -n 's/^#define FIRST_CAPACITY //p' "$TESTS/../preload/queues/ring.c")
+  ((first_slots)) || broken "the size at which a ring starts was not found"
   heading "Memory in the application: bytes" tracer limit
   small=$(bytes filled_qp 50 100)
   row "a queue slot in use" "$(calculate "int(($(bytes filled_qp 50 $((100 + slots))) - $small) / $slots + 0.5)")" 64 1

@@ -122,6 +122,8 @@ static void play(struct trial *trial, uint32_t chain)
 		post(trial, 1 + below(chain));
 		if (!below(10))
 			refuse(trial, 1 + below(2));
+		/* It is only a hint for the search, so it may be right or wrong. */
+		trial->ring.deepest = below(2) ? trial->count - trial->retired : below(2 * chain);
 		compare(trial);
 		complete(trial, below(4) ? UINT32_MAX : below(chain));
 		if (!below(200)) {
