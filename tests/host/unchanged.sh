@@ -191,8 +191,7 @@ test_second_exit_waits_for_the_findings() {
   exec {pipe}<>errors
   preloaded standin_case two_exits >a.out 2>&$pipe
   equal $? 3 status
-  echo end >&$pipe
-  sed '/end$/q' <&$pipe >a.log
+  dd if=errors iflag=nonblock 2>/dev/null | tr -d '\0' >a.log
   has a.log "rdmatrace: error: ibv_create_cq"
 }
 
