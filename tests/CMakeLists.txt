@@ -14,8 +14,10 @@ add_library(other_preload MODULE programs/other_preload.c)
 if(RDMATRACE_PRELOAD_ONLY)
   return()
 endif()
-add_library(listen_first MODULE programs/listen_first.c)
-target_link_libraries(listen_first PRIVATE ${CMAKE_DL_LIBS})
+foreach(name listen_first close_together)
+  add_library(${name} MODULE programs/${name}.c)
+  target_link_libraries(${name} PRIVATE ${CMAKE_DL_LIBS})
+endforeach()
 
 # A test whose programs have time-outs reserves the cores that it needs. The others reserve none,
 # and run at the lowest priority, in the time that guests spend waiting.

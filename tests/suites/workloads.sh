@@ -67,8 +67,11 @@ wl_send_lat_cm() { listen_first "$PORT" both cm ib_send_lat -R -F -n 20; }
 
 fabric_pair() { pair tcp "fi_pingpong $* -B $PORT" "fi_pingpong $* -P $PORT $SELF"; }
 wl_fi_msg() { fabric_pair -p verbs -e msg -I 5 -S 4096 -c; }
-# Without FI_UNIVERSE_SIZE, rxm asks for a CQ that rxe refuses.
-wl_fi_rdm() { FI_UNIVERSE_SIZE=2 fabric_pair -p 'verbs;ofi_rxm' -e rdm -I 5 -S 4096; }
+# Without FI_UNIVERSE_SIZE, rxm asks for a CQ that rxe refuses. programs/close_together.c says why it is here.
+wl_fi_rdm() {
+  FI_UNIVERSE_SIZE=2 CONTROL_PORT=$PORT LD_PRELOAD=$LD_PRELOAD:$BUILD/tests/bin/libclose_together.so \
+    fabric_pair -p 'verbs;ofi_rxm' -e rdm -I 5 -S 4096
+}
 
 # Without ETH_DGID_CHECK=n, UCX's UD wire-up times out on rxe.
 ucx() { UCX_TLS=rc_verbs,ud_verbs,self UCX_UD_VERBS_ETH_DGID_CHECK=n "$@"; }
@@ -161,6 +164,7 @@ check_case() {
   (($(jq '.processes | length' report.json) >= $([[ $1 == devinfo.* ]] && echo 1 || echo 2))) || fail "a process was not seen"
   no_gaps
   case $(workload_of "$1") in
+    fi_rdm) equal "$(cat ./*.out | grep -c 'closed together')" 2 "ends that waited for each other" ;;
     rc | rc_events | rc_newapi | uc | low_memlock) counts_are 20 20 $((20 * 4096)) 20 ;;
     ud) counts_are 20 20 $((20 * 512)) 20 ;;
     send_bw) counts_are 20 "$PERFTEST_COMPLETIONS" $((20 * 4096)) 20 ;;
