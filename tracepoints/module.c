@@ -40,7 +40,8 @@ __attribute__((visibility("default"))) int lttng_ust_add_fd_to_tracker(int fd);
 int lttng_ust_add_fd_to_tracker(int fd)
 {
 	/* Not dlsym: this runs in LTTng's thread while the dlopen of this module waits for it. */
-	int (*add)(int fd) = rt_find_definition("lttng_ust_add_fd_to_tracker", false);
+	int (*add)(int fd) =
+		rt_find_definition("lttng_ust_add_fd_to_tracker", NULL, leave_open, false);
 	int half = getdtablesize() / 2;
 	int moved = fcntl(fd, F_DUPFD_CLOEXEC, half < HIGH_DESCRIPTORS ? half : HIGH_DESCRIPTORS);
 	int result = add(moved < 0 ? fd : moved);

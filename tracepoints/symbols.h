@@ -10,13 +10,16 @@
 /* As strncmp. A sanitizer asks for dlsym before its own string functions work. */
 int rt_compare(const char *text, const char *start, size_t limit);
 
-/* Looks in one library, given its dynamic section and load address. */
-void *rt_find_symbol(const ElfW(Dyn) * dynamic, uintptr_t base, const char *name);
+/* Looks in one library, given its dynamic section and load address. No version means the default.
+ */
+void *rt_find_symbol(const ElfW(Dyn) * dynamic, uintptr_t base, const char *name,
+		     const char *version);
 
 /*
- * The first definition outside the library that holds this code, in any scope, or NULL. It does not
+ * The first definition outside the library that holds `asker`, in any scope, or NULL. It does not
  * wait for a dlopen that is running constructors.
  */
-void *rt_find_definition(const char *name, bool loaded_later);
+void *rt_find_definition(const char *name, const char *version, const void *asker,
+			 bool loaded_later);
 
 #endif

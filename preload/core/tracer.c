@@ -12,6 +12,7 @@
 
 #include "preload/core/call.h"
 #include "preload/core/output.h"
+#include "preload/loader/real.h"
 #include "preload/queues/queues.h"
 #include "tracepoints/launcher.h"
 
@@ -158,6 +159,7 @@ static void load_provider(void)
 
 	if (RT_READ(load_tried) || !rt_daemon_present() || !rt_own_folder(folder, sizeof(folder)))
 		return;
+	rt_expect_lttng_threads();
 	provider = rt_provider_load(folder);
 	if (!provider) {
 		const char *why = dlerror() ?: "it is from another version of rdmatrace";

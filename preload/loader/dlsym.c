@@ -79,7 +79,8 @@ static void *wrapped_dlvsym(void *handle, const char *name, const char *version)
 enum route {
 	AS_IT_IS,
 	WRAPPED,
-	MISSING
+	MISSING,
+	UNLOCKED
 };
 
 /*
@@ -90,6 +91,8 @@ static enum route route(void *handle, const char *name)
 {
 	enum rt_symbol symbol = rt_symbol_named(name);
 
+	if (rt_must_not_lock_loader(handle))
+		return UNLOCKED;
 	if (symbol == RT_SYMBOL_COUNT)
 		return AS_IT_IS;
 	if (handle != RTLD_NEXT && handle != RTLD_DEFAULT)
@@ -99,14 +102,18 @@ static enum route route(void *handle, const char *name)
 
 rt_dlsym_function *rt_route_dlsym(void *handle, const char *name)
 {
-	enum route way = route(handle, name);
+	static rt_dlsym_function *const detours[] = {
+		[WRAPPED] = wrapped_dlsym, [MISSING] = missing_dlsym, [UNLOCKED] = rt_unlocked_dlsym
+	};
 
-	return way == WRAPPED ? wrapped_dlsym : way == MISSING ? missing_dlsym : real_dlsym();
+	return detours[route(handle, name)] ?: real_dlsym();
 }
 
 rt_dlvsym_function *rt_route_dlvsym(void *handle, const char *name)
 {
-	enum route way = route(handle, name);
+	static rt_dlvsym_function *const detours[] = { [WRAPPED] = wrapped_dlvsym,
+						       [MISSING] = missing_dlvsym,
+						       [UNLOCKED] = rt_unlocked_dlvsym };
 
-	return way == WRAPPED ? wrapped_dlvsym : way == MISSING ? missing_dlvsym : real_dlvsym();
+	return detours[route(handle, name)] ?: real_dlvsym();
 }

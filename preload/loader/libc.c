@@ -17,7 +17,7 @@ static void *find_in(const struct link_map *library, const char *name)
 	/* They moved from libdl to libc in glibc 2.34. */
 	if (rt_compare(file, "libc.so.", 8) && rt_compare(file, "libdl.so.", 9))
 		return NULL;
-	return rt_find_symbol(library->l_ld, library->l_addr, name);
+	return rt_find_symbol(library->l_ld, library->l_addr, name, NULL);
 }
 
 /* Everything up to libc in the loader's list was loaded at start-up, and so never changes. */

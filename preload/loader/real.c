@@ -82,7 +82,8 @@ static void *look_up_private(enum rt_symbol symbol)
 	Dl_info info;
 
 	/* What was loaded before the tracer may be a preload that forwards to it. */
-	if (!function && dladdr(rt_find_definition(symbols[symbol].name, true), &info) &&
+	if (!function &&
+	    dladdr(rt_find_definition(symbols[symbol].name, NULL, symbols, true), &info) &&
 	    (handle = dlopen(info.dli_fname, RTLD_LAZY | RTLD_NOLOAD)))
 		function = look_up(handle, symbol) ?: rt_libc_dlsym()(handle, symbols[symbol].name);
 	if (function && !RT_ACQUIRE(library->private_copy))

@@ -29,4 +29,11 @@ rt_dlsym_function *rt_libc_dlsym(void);
 rt_dlvsym_function *rt_libc_dlvsym(void);
 void *rt_next_symbol(const char *name);
 
+/* unlocked.c. Lookups for LTTng's threads, from the moment that those may exist. */
+void rt_expect_lttng_threads(void);
+bool rt_must_not_lock_loader(const void *handle);
+/* Like the C library's, these must be reached by a jump. */
+rt_dlsym_function rt_unlocked_dlsym;
+rt_dlvsym_function rt_unlocked_dlvsym;
+
 #endif

@@ -28,6 +28,19 @@ check_loader() { # RUN LIBRARY BIN
 natively() { limited env LD_PRELOAD="$1" "${@:2}"; }
 test_loader() { check_loader natively "$LIBRARY" "$BUILD/tests/bin"; }
 
+test_another_preload_looks_up_in_lttngs_threads() {
+  local other=$BUILD/tests/bin/liblate_lookups.so order
+  for order in "$LIBRARY:$other" "$other:$LIBRARY"; do
+    rm -rf trace
+    # A hung tracer blocks SIGTERM.
+    recorded timeout -s KILL 25 env LD_PRELOAD="$order" standin_case regions >a.out 2>&1
+    has a.out "no_such_function: same"
+    lacks a.out differs
+    report trace
+    findings_are "error confirmed remote.out-of-bounds"
+  done
+}
+
 emulated() {
   limited qemu-aarch64 -L /usr/aarch64-linux-gnu -E LD_LIBRARY_PATH="$PWD/arm/tests/standin" -E LD_PRELOAD="$1" "${@:2}"
 }
