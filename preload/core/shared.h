@@ -25,16 +25,18 @@
 #define RT_BARRIER() __asm__ volatile("" ::: "memory")
 #define RT_WRITE(place, value) ((void)(*(volatile __typeof__(place) *)&(place) = (value)))
 #define RT_RELEASE(place, value) (({ RT_BARRIER(); }), RT_WRITE(place, value))
-#define RT_HOLDS(place, value) (({ RT_BARRIER(); }), (place) == (value))
+#define RT_FRESH(place) (({ RT_BARRIER(); }), (place))
 #define RT_BUMP(place, amount) (({ RT_BARRIER(); }), (void)((place) += (amount)))
 #define RT_BUMP_LAST(place) RT_BUMP(place, 1)
 #else
 #define RT_WRITE(place, value) __atomic_store_n(&(place), value, __ATOMIC_RELAXED)
 #define RT_RELEASE(place, value) __atomic_store_n(&(place), value, __ATOMIC_RELEASE)
-#define RT_HOLDS(place, value) (RT_READ(place) == (value))
+#define RT_FRESH(place) RT_READ(place)
 #define RT_BUMP(place, amount) RT_ADD(place, amount)
 #define RT_BUMP_LAST(place) RT_RELEASE(place, RT_READ(place) + 1)
 #endif
+
+#define RT_HOLDS(place, value) (RT_FRESH(place) == (value))
 
 #define RT_HANDLE(pointer) ((uint64_t)(uintptr_t)(pointer))
 

@@ -191,8 +191,8 @@ static uint64_t count_on_qp(struct rt_tracked_qp *qp, const struct rt_tracked_cq
 	bad->index = window.first;
 	bad->end = window.end;
 	/* What is posted from here on is flushed, and would seem to pile up. */
-	RT_WRITE(qp->send_allowance, UINT64_MAX);
-	RT_WRITE(qp->recv_allowance, UINT64_MAX);
+	RT_WRITE(qp->send.flushing, true);
+	RT_WRITE(qp->recv.flushing, true);
 	qp->flushed += wc->status == IBV_WC_WR_FLUSH_ERR;
 	return bad->queue == RT_QUEUE_SEND ? ++qp->send_failed : ++qp->recv_failed;
 }

@@ -23,24 +23,21 @@ RT_INLINE void set_target(struct rt_slot *slot, const struct ibv_send_wr *wr)
 	RT_WRITE(slot->rkey, wr->wr.rdma.rkey);
 }
 
-RT_INLINE void record_simple_send(struct rt_ring *ring, struct rt_slot *slot,
+RT_INLINE void record_simple_send(struct rt_tracked_qp *qp, struct rt_slot *slot,
 				  const struct ibv_send_wr *wr)
 {
-	uint32_t length;
-
-	rt_ring_set_send(ring, slot, wr->opcode, wr->send_flags);
-	length = rt_slot_set_sge(slot, wr->sg_list);
-	rt_ring_count_bytes(ring, length);
+	rt_ring_set_send(&qp->send, slot, wr->opcode, wr->send_flags);
+	rt_count_sent_bytes(qp, rt_slot_set_sge(slot, wr->sg_list));
 	set_target(slot, wr);
-	rt_ring_commit(ring);
+	rt_ring_commit(&qp->send);
 }
 
 /* Returns the opcode's bit. */
 static uint32_t record_send(struct rt_tracked_qp *qp, const struct ibv_send_wr *wr,
-			    const struct rt_origin *origin)
+			    const struct rt_origin *origin, uint64_t first)
 {
 	struct rt_ring *ring = &qp->send;
-	struct rt_slot *slot = rt_ring_take(ring);
+	struct rt_slot *slot = rt_ring_take(ring, first);
 	uint32_t opcode = rt_opcode_bit(wr->opcode);
 	uint64_t length = rt_ring_set_sges(ring, slot, wr->sg_list,
 					   opcode & RT_NO_DATA_OPCODES ? 0 : wr->num_sge);
@@ -48,7 +45,7 @@ static uint32_t record_send(struct rt_tracked_qp *qp, const struct ibv_send_wr *
 	RT_WRITE(slot->wr_id, wr->wr_id);
 	rt_slot_set_origin(slot, origin);
 	rt_ring_set_send(ring, slot, wr->opcode, wr->send_flags);
-	rt_ring_count_bytes(ring, length);
+	rt_count_sent_bytes(qp, length);
 	if (RT_UNLIKELY(qp->datagram)) {
 		RT_WRITE(slot->remote_addr, wr->wr.ud.remote_qpn);
 		RT_WRITE(slot->rkey, wr->wr.ud.remote_qkey);
@@ -63,14 +60,16 @@ static uint32_t record_send(struct rt_tracked_qp *qp, const struct ibv_send_wr *
 }
 
 /*
- * Records a chain's simple requests while the ring has room, and returns the first that is left.
- * It works on a copy of the ring's counters, which can stay in registers.
+ * Records up to `room` simple requests, as far as the ring's end, and returns the first that is
+ * left. It works on a copy of the ring's counters, which can stay in registers.
  */
 RT_LONG_PATH const struct ibv_send_wr *record_simple_sends(struct rt_ring *ring,
 							   const struct ibv_send_wr *wr,
-							   const struct rt_origin *origin)
+							   const struct rt_origin *origin,
+							   uint32_t room)
 {
-	struct rt_slot *slot = ring->slots + ring->head, *end = ring->slots + ring->stop;
+	uint32_t head = ring->head, to_end = ring->capacity - head;
+	struct rt_slot *slot = ring->slots + head, *end = slot + (room < to_end ? room : to_end);
 	uint32_t simple = ring->simple_opcodes, forced = ring->forced_flags,
 		 largest = ring->largest;
 	struct rt_ring_mark now = rt_ring_mark(ring);
@@ -90,7 +89,7 @@ RT_LONG_PATH const struct ibv_send_wr *record_simple_sends(struct rt_ring *ring,
 			RT_WRITE(ring->signaled, ++now.signaled);
 		RT_RELEASE(ring->posted, ++now.posted);
 	}
-	RT_WRITE(ring->head, slot - ring->slots);
+	rt_ring_set_head(ring, slot - ring->slots);
 	RT_WRITE(ring->bytes, now.bytes);
 	return wr;
 }
@@ -99,14 +98,15 @@ RT_LONG_PATH const struct ibv_send_wr *record_simple_sends(struct rt_ring *ring,
 RT_INLINE uint32_t record_sends(struct rt_tracked_qp *qp, const struct ibv_send_wr *wr,
 				const struct rt_origin *origin)
 {
-	uint64_t limit = qp->send.posted + LONGEST_CHAIN;
+	struct rt_ring *ring = &qp->send;
+	uint64_t first = ring->posted, taken;
 	uint32_t opcodes = 0;
 
-	while ((wr = record_simple_sends(&qp->send, wr, origin)) && qp->send.posted < limit) {
-		if (!rt_ring_is_ready(&qp->send)) {
-			rt_ring_make_room(&qp->send);
-		} else {
-			opcodes |= record_send(qp, wr, origin);
+	while (wr && (taken = ring->posted - first) < LONGEST_CHAIN) {
+		if (taken < ring->room)
+			wr = record_simple_sends(ring, wr, origin, ring->room - taken);
+		if (wr) {
+			opcodes |= record_send(qp, wr, origin, first);
 			wr = wr->next;
 		}
 	}
@@ -115,10 +115,11 @@ RT_INLINE uint32_t record_sends(struct rt_tracked_qp *qp, const struct ibv_send_
 
 /* Records a chain up to `stop`. */
 RT_INLINE void record_receives(struct rt_ring *ring, const struct ibv_recv_wr *wr,
-			       const struct ibv_recv_wr *stop, const struct rt_origin *origin)
+			       const struct ibv_recv_wr *stop, const struct rt_origin *origin,
+			       uint64_t first)
 {
 	for (uint32_t left = LONGEST_CHAIN; wr && wr != stop && left; wr = wr->next, left--) {
-		struct rt_slot *slot = rt_ring_take(ring);
+		struct rt_slot *slot = rt_ring_take(ring, first);
 		uint32_t length = (uint32_t)rt_ring_set_sges(ring, slot, wr->sg_list, wr->num_sge);
 
 		RT_WRITE(slot->wr_id, wr->wr_id);
@@ -153,10 +154,10 @@ static RT_COLD void sends_refused(struct rt_post post, const struct ibv_send_wr 
 
 	rt_ring_roll_back(post.ring, post.mark);
 	for (uint32_t left = LONGEST_CHAIN; wr && wr != refused && left; wr = wr->next, left--)
-		record_send(post.qp, wr, &post.origin);
+		record_send(post.qp, wr, &post.origin, post.mark.posted);
 	accepted = rt_ring_mark(post.ring);
 	if (refused)
-		record_send(post.qp, refused, &post.origin);
+		record_send(post.qp, refused, &post.origin, post.mark.posted);
 	rt_after_refusal(&post, result, accepted);
 }
 
@@ -167,10 +168,10 @@ static RT_COLD void receives_refused(struct rt_post post, const struct ibv_recv_
 	struct rt_ring_mark accepted;
 
 	rt_ring_roll_back(post.ring, post.mark);
-	record_receives(post.ring, wr, refused, &post.origin);
+	record_receives(post.ring, wr, refused, &post.origin, post.mark.posted);
 	accepted = rt_ring_mark(post.ring);
 	if (refused)
-		record_receives(post.ring, refused, refused->next, &post.origin);
+		record_receives(post.ring, refused, refused->next, &post.origin, post.mark.posted);
 	rt_after_refusal(&post, result, accepted);
 }
 
@@ -212,14 +213,11 @@ static RT_COLD int srq_refused(struct rt_tracked_srq *srq, struct ibv_recv_wr **
 		bad && !*bad, result);
 }
 
-/* Room is made after the provider's call, when the short path has no registers left to save. */
 RT_INLINE int finish_simple_post(struct rt_tracked_qp *qp, struct rt_tracked_srq *srq,
 				 struct rt_ring *ring)
 {
 	if (RT_UNLIKELY(ring->traced))
 		rt_trace_last_request(qp, srq, ring);
-	if (!rt_ring_is_ready(ring))
-		rt_ring_make_room(ring);
 	rt_guard_leave(&ring->guard, RT_HOLD_OWNED);
 	return 0;
 }
@@ -272,7 +270,7 @@ int rt_post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr *
 	    !is_simple_send(&tracked->send, wr) || !(slot = rt_ring_try_take(&tracked->send)))
 		return post_sends(qp, wr, bad, RT_PASS_CALLER());
 	rt_slot_set_caller(slot, RT_CALLER());
-	record_simple_send(&tracked->send, slot, wr);
+	record_simple_send(tracked, slot, wr);
 	result = tracked->post_send(qp, wr, bad);
 	if (RT_UNLIKELY(result))
 		return send_refused(tracked, bad, result);
@@ -330,7 +328,7 @@ RT_LONG_PATH int post_receives(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct
 		return rt_context_of(qp->context)->ops.post_recv(qp, wr, bad);
 	hold = rt_guard_enter(&tracked->recv.guard);
 	mark.posted = RT_READ(tracked->recv.posted);
-	record_receives(&tracked->recv, wr, NULL, &origin);
+	record_receives(&tracked->recv, wr, NULL, &origin, mark.posted);
 	result = tracked->post_recv(qp, wr, bad);
 	if (RT_LIKELY(!result))
 		rt_watch_recv_depth(tracked);
@@ -368,7 +366,7 @@ RT_LONG_PATH int post_to_srq(struct ibv_srq *srq, struct ibv_recv_wr *wr, struct
 		return rt_context_of(srq->context)->ops.post_srq_recv(srq, wr, bad);
 	hold = rt_guard_enter(&tracked->recv.guard);
 	mark.posted = RT_READ(tracked->recv.posted);
-	record_receives(&tracked->recv, wr, NULL, &origin);
+	record_receives(&tracked->recv, wr, NULL, &origin, mark.posted);
 	result = tracked->post_srq_recv(srq, wr, bad);
 	after_receives((struct rt_post){ RT_EV_ibv_post_srq_recv, NULL, tracked, &tracked->recv,
 					 mark, origin, 0 },
@@ -408,7 +406,7 @@ int rt_bind_mw(struct ibv_qp *qp, struct ibv_mw *mw, struct ibv_mw_bind *bind)
 	post.ring = &post.qp->send;
 	hold = rt_guard_enter(&post.ring->guard);
 	post.mark = rt_ring_mark(post.ring);
-	record_send(post.qp, &wr, &post.origin);
+	record_send(post.qp, &wr, &post.origin, post.mark.posted);
 	result = real(qp, mw, bind);
 	if (result) {
 		rt_after_refusal(&post, result, post.mark);

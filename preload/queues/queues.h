@@ -100,8 +100,8 @@ struct rt_qp_made {
 
 /*
  * A send and its completion touch only the first line and the ring. The counts of completions are
- * written under the guard of the CQ that they arrive on. A queue can be deeper than ever only when
- * its posts lead them by more than its allowance.
+ * written under the guard of the CQ that they arrive on. Until a queue's posts lead them by its
+ * allowance, it is no deeper than before, and its ring has room for the next call.
  */
 struct rt_tracked_qp {
 	struct rt_entry entry;
@@ -147,13 +147,18 @@ RT_INLINE struct rt_tracked_qp *rt_tracked_qp(const struct ibv_qp *qp)
 	return tracked && tracked->qp == qp ? tracked : NULL;
 }
 
-/* A post finds its QP by address, so as not to wait for the provider's QP to reach the cache. */
+/* by_address.c. With this a post need not wait for the provider's QP to reach the cache. */
 extern RT_HIDDEN struct rt_tracked_qp *rt_qps_by_address[1 << RT_BUCKET_BITS];
+extern RT_HIDDEN unsigned int rt_qp_spacing_bits;
+
+/* With the lock held. The newest QP hides any older one at its address. */
+void rt_add_by_address(struct rt_tracked_qp *qp);
+void rt_remove_by_address(struct rt_tracked_qp *qp);
 
 RT_INLINE struct rt_tracked_qp **rt_qps_at(uint64_t address)
 {
-	/* QPs are hundreds of bytes apart, so this gives those of one heap few collisions. */
-	uint64_t spread = (address >> 9) + (address >> (9 + RT_BUCKET_BITS));
+	/* The second term keeps apart the heaps of threads, which are aligned alike. */
+	uint64_t spread = (address >> RT_READ(rt_qp_spacing_bits)) + (address >> 22);
 
 	return &rt_qps_by_address[spread % (1 << RT_BUCKET_BITS)];
 }
@@ -261,20 +266,30 @@ void rt_after_post(const struct rt_post *post);
 /* Whatever the ring holds beyond `accepted` was refused, and is taken back. */
 void rt_after_refusal(const struct rt_post *post, int result, struct rt_ring_mark accepted);
 
-/* depth.c. Called with the ring's guard held. */
+/* depth.c. Called with the ring's guard held. Every call that queues a request must watch. */
 void rt_measure_depth(struct rt_tracked_qp *qp, struct rt_ring *ring);
+
+RT_INLINE void rt_count_sent_bytes(struct rt_tracked_qp *qp, uint64_t length)
+{
+	uint32_t clamped = length > UINT32_MAX ? UINT32_MAX : length;
+
+	RT_BUMP(qp->send.bytes, length);
+	if (RT_UNLIKELY(clamped > qp->send.largest)) {
+		RT_WRITE(qp->send.largest, clamped);
+		/* The ring must look before it overwrites this one. */
+		RT_WRITE(qp->send_allowance, 0);
+	}
+}
 
 RT_INLINE void rt_watch_send_depth(struct rt_tracked_qp *qp)
 {
-	if (RT_UNLIKELY(qp->send.posted - RT_READ(qp->send_completed) >
-			RT_READ(qp->send_allowance)))
+	if (RT_UNLIKELY(qp->send.posted - RT_FRESH(qp->send_completed) >= qp->send_allowance))
 		rt_measure_depth(qp, &qp->send);
 }
 
 RT_INLINE void rt_watch_recv_depth(struct rt_tracked_qp *qp)
 {
-	if (RT_UNLIKELY(qp->recv.posted - RT_READ(qp->recv_completed) >
-			RT_READ(qp->recv_allowance)))
+	if (RT_UNLIKELY(qp->recv.posted - RT_FRESH(qp->recv_completed) >= qp->recv_allowance))
 		rt_measure_depth(qp, &qp->recv);
 }
 

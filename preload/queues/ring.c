@@ -78,10 +78,12 @@ bool rt_ring_init(struct rt_ring *ring, uint32_t depth, uint32_t max_sge, const 
 void rt_ring_reset(struct rt_ring *ring)
 {
 	rt_ring_roll_back(ring, (struct rt_ring_mark){ 0 });
+	RT_WRITE(ring->room, rt_ring_is_full_size(ring) ? UINT32_MAX : 1);
 	RT_WRITE(ring->floor, 0);
 	RT_WRITE(ring->largest_retired, 0);
 	RT_WRITE(ring->refused, 0);
 	RT_WRITE(ring->deepest, 0);
+	RT_WRITE(ring->flushing, false);
 	RT_WRITE(ring->opcodes, 0);
 	RT_WRITE(ring->quiet_opcodes, 0);
 	RT_WRITE(ring->simple_opcodes, 0);
@@ -97,18 +99,12 @@ void rt_ring_free(struct rt_ring *ring)
 	ring->further = NULL;
 }
 
-RT_INLINE void set_window(struct rt_ring *ring, uint32_t head, uint32_t count)
-{
-	RT_WRITE(ring->head, head);
-	RT_WRITE(ring->stop, head + count);
-}
-
 void rt_ring_roll_back(struct rt_ring *ring, struct rt_ring_mark mark)
 {
 	uint64_t oldest = rt_ring_oldest(ring);
 
 	RT_WRITE(ring->floor, oldest < mark.posted ? oldest : mark.posted);
-	set_window(ring, mark.posted % ring->capacity, 0);
+	RT_WRITE(ring->head, mark.posted % ring->capacity);
 	RT_WRITE(ring->signaled, mark.signaled);
 	RT_WRITE(ring->bytes, mark.bytes);
 	RT_RELEASE(ring->posted, mark.posted);
@@ -187,7 +183,7 @@ static void move_requests(struct rt_ring *larger, const struct rt_ring *ring, ui
 	}
 }
 
-static RT_COLD void grow(struct rt_ring *ring)
+static RT_COLD bool grow(struct rt_ring *ring)
 {
 	struct rt_ring larger = { .further_sges = ring->further_sges }, old;
 
@@ -195,7 +191,7 @@ static RT_COLD void grow(struct rt_ring *ring)
 				  ? ring->capacity * 2
 				  : ring->full_capacity;
 	if (!rt_lock())
-		return;
+		return false;
 	/* Once the guard has been overtaken, another writer may be using the old slots. */
 	if (RT_READ(ring->guard.overtaken)) {
 		ring->full_capacity = ring->capacity;
@@ -212,40 +208,79 @@ static RT_COLD void grow(struct rt_ring *ring)
 		RT_WRITE(ring->slots, larger.slots);
 		ring->further = larger.further;
 		RT_RELEASE(ring->capacity, larger.capacity);
-		set_window(ring, ring->posted % larger.capacity, 0);
+		RT_WRITE(ring->head, ring->posted % larger.capacity);
 		if (!RT_ACQUIRE(ring->guard.overtaken))
 			rt_ring_free(&old);
 	}
 	rt_unlock();
+	return true;
 }
 
-/* `at` may be up to a lap past the ring's end. */
-RT_INLINE bool is_retired(const struct rt_ring *ring, uint32_t at, uint64_t completed)
+/* Of the request that is `back` before the one in slot `head`. */
+RT_INLINE bool is_retired(const struct rt_ring *ring, uint32_t head, uint32_t back,
+			  uint64_t completed)
 {
-	at -= at < ring->capacity ? 0 : ring->capacity;
+	uint32_t at = head - back + (back > head ? ring->capacity : 0);
+
 	return (int32_t)(RT_READ(ring->slots[at].ordinal) - (uint32_t)completed) < 0;
 }
 
-/* Whether `count` more requests would overwrite only retired ones. */
-RT_INLINE bool has_room(const struct rt_ring *ring, uint32_t count)
+/* How many of the `held` requests before slot `head` are not retired. */
+RT_INLINE uint32_t count_unretired(const struct rt_ring *ring, uint32_t head, uint64_t held,
+				   uint64_t completed)
 {
-	uint64_t completed = RT_READ(*ring->completed), reach = ring->posted + count + RETIRED_KEPT;
-	uint32_t last = ring->head + count + RETIRED_KEPT - 1;
+	uint32_t low = 0, high = held < ring->capacity ? held : ring->capacity;
+	/* Posts ask this too, when a queue has just begun to refill or is as full as ever. */
+	const uint32_t guesses[] = { 2, 1, RT_READ(ring->deepest), RT_READ(ring->deepest) - 1 };
 
-	/* More completions than requests: the counts cannot say what has been retired. */
-	if (completed > (ring->sends ? ring->signaled : ring->posted))
-		return false;
-	/* Each completion retires at least one request. */
-	if (reach <= completed + ring->capacity || reach <= ring->floor + ring->capacity)
-		return true;
-	return ring->sends && is_retired(ring, last, completed);
+#pragma GCC unroll 4
+	for (size_t i = 0; i < RT_COUNT(guesses); i++) {
+		if (guesses[i] < low || guesses[i] >= high)
+			continue;
+		if (is_retired(ring, head, guesses[i] + 1, completed))
+			high = guesses[i];
+		else
+			low = guesses[i] + 1;
+	}
+	while (low < high) {
+		uint32_t middle = (low + high) / 2;
+
+		if (is_retired(ring, head, middle + 1, completed))
+			high = middle;
+		else
+			low = middle + 1;
+	}
+	return low;
 }
 
-static __attribute__((noinline)) void note_largest_retired(struct rt_ring *ring, uint32_t count)
+uint64_t rt_ring_first_unretired(const struct rt_ring *ring, uint64_t completed)
 {
-	uint64_t end = ring->posted + count + 1;
+	uint64_t oldest = rt_ring_oldest(ring), posted = RT_ACQUIRE(ring->posted);
 
-	for (uint64_t index = rt_ring_oldest(ring); index + ring->capacity < end; index++) {
+	if (!ring->slots || posted <= oldest)
+		return oldest;
+	return posted - count_unretired(ring, posted % ring->capacity, posted - oldest, completed);
+}
+
+uint64_t rt_ring_retired(const struct rt_ring *ring, uint64_t completed)
+{
+	uint64_t retired = completed;
+
+	if (completed > (ring->sends ? ring->signaled : ring->posted))
+		return RT_UNCOUNTED;
+	/* A send's completion also retires the unsignaled ones before it. */
+	if (ring->sends && ring->signaled != ring->posted)
+		retired = ring->posted - count_unretired(ring, ring->head,
+							 ring->posted - rt_ring_oldest(ring),
+							 completed);
+	return retired < completed ? RT_UNCOUNTED : retired;
+}
+
+/* Of those that the next request overwrites, or hides from readers. */
+static void note_largest_retired(struct rt_ring *ring)
+{
+	for (uint64_t index = rt_ring_oldest(ring); index + ring->capacity < ring->posted + 2;
+	     index++) {
 		uint64_t length = rt_ring_length(ring, rt_ring_slot(ring, index));
 
 		if (length > ring->largest_retired)
@@ -253,24 +288,37 @@ static __attribute__((noinline)) void note_largest_retired(struct rt_ring *ring,
 	}
 }
 
+/* Makes room for the next request. Returns how many can be written without a look, or 0. */
+static uint32_t fit(struct rt_ring *ring, uint64_t outstanding)
+{
+	/* Half of it stays free, so that a chain seldom needs a look. */
+	while (!rt_ring_is_full_size(ring) && outstanding > ring->capacity / 2 - RETIRED_KEPT)
+		if (!grow(ring))
+			return 0; /* if it cannot grow now, it overwrites */
+	if (rt_ring_is_full_size(ring))
+		return UINT32_MAX;
+	if (!ring->sends || ring->largest_retired >= ring->largest)
+		return ring->capacity - RETIRED_KEPT - outstanding;
+	note_largest_retired(ring);
+	return 0;
+}
+
+bool rt_ring_prepare(struct rt_ring *ring, uint64_t outstanding)
+{
+	uint32_t room = fit(ring, outstanding);
+
+	RT_WRITE(ring->room, room ?: 1);
+	return room;
+}
+
 void rt_ring_make_room(struct rt_ring *ring)
 {
-	uint32_t count;
+	uint64_t retired;
 
-	if (ring->head >= ring->capacity)
-		RT_WRITE(ring->head, 0);
-	count = ring->capacity - ring->head;
-	if (ring->capacity < ring->full_capacity) {
-		count = count <= ring->capacity / 2 ? count : (ring->capacity + 1) / 2;
-		if (!has_room(ring, count)) {
-			set_window(ring, ring->head, 1); /* if it cannot grow now, it overwrites */
-			grow(ring);
-			return;
-		}
-		if (ring->sends && ring->largest_retired < ring->largest)
-			note_largest_retired(ring, count);
-	}
-	RT_WRITE(ring->stop, ring->head + count);
+	if (rt_ring_is_full_size(ring))
+		return;
+	retired = rt_ring_retired(ring, RT_READ(*ring->completed));
+	fit(ring, retired == RT_UNCOUNTED ? RT_UNCOUNTED : ring->posted - retired);
 }
 
 static void copy_slot(struct rt_slot *to, const struct rt_slot *from)
@@ -312,32 +360,4 @@ bool rt_ring_read(const struct rt_ring *ring, uint64_t index, struct rt_posted *
 		out->length += out->sges[i].length;
 	}
 	return index >= rt_ring_oldest(ring);
-}
-
-uint64_t rt_ring_first_unretired(const struct rt_ring *ring, uint64_t completed)
-{
-	uint64_t oldest = rt_ring_oldest(ring), held = RT_ACQUIRE(ring->posted) - oldest;
-	uint32_t low = 0, high = held < ring->capacity ? held : ring->capacity;
-	uint32_t deepest = RT_READ(ring->deepest), start;
-
-	if (!ring->slots || (int64_t)held <= 0)
-		return oldest;
-	start = oldest % ring->capacity;
-	/* Posts ask this too, and a steady queue has either just begun to refill or is as full as
-	 * ever. */
-	if (high > 1 && is_retired(ring, start + high - 2, completed))
-		low = high - 1;
-	else if (deepest && deepest < high &&
-		 is_retired(ring, start + high - deepest - 1, completed) &&
-		 !is_retired(ring, start + high - deepest, completed))
-		return oldest + high - deepest;
-	while (low < high) {
-		uint32_t middle = (low + high) / 2;
-
-		if (is_retired(ring, start + middle, completed))
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return oldest + low;
 }

@@ -25,7 +25,7 @@ _Static_assert(sizeof(struct rt_slot) == 64, "a slot is one cache line");
 struct rt_ring {
 	_Alignas(RT_CACHE_LINE) struct rt_guard guard;
 	struct rt_slot *slots;
-	uint32_t head, stop; /* the slots between these can be written without a look */
+	uint32_t head, capacity;
 	uint64_t posted, signaled, bytes;
 	uint32_t largest;
 	uint16_t simple_opcodes; /* those quiet ones that need nothing but a slot */
@@ -35,10 +35,11 @@ struct rt_ring {
 	uint32_t smallest;	  /* of receives */
 	uint32_t largest_retired; /* of the sends that were overwritten while it could grow */
 	uint32_t quiet_opcodes;	  /* a request with any other opcode asks for a snapshot */
-	uint32_t opcodes, capacity, full_capacity;
+	uint32_t opcodes, full_capacity;
+	uint32_t room;	  /* how many requests a call can record without a look; at least 1 */
 	uint32_t deepest; /* the most requests that have been outstanding */
-	uint16_t further_sges;
-	bool sends;
+	uint8_t further_sges;
+	bool sends, flushing;
 	bool refusal_recorded; /* and no post has worked since */
 	const uint64_t *completed;
 	struct ibv_sge *further; /* further_sges for each slot */
@@ -77,6 +78,14 @@ void rt_ring_roll_back(struct rt_ring *ring, struct rt_ring_mark mark);
 uint64_t rt_ring_set_further(struct rt_ring *ring, struct rt_slot *slot, const struct ibv_sge *sges,
 			     size_t count);
 
+/* How many requests `completed` completions have retired, or RT_UNCOUNTED if some were not seen. */
+#define RT_UNCOUNTED UINT64_MAX
+uint64_t rt_ring_retired(const struct rt_ring *ring, uint64_t completed);
+/*
+ * Sets the room for calls that find at most `outstanding` requests. Returns false if that holds for
+ * the next call only.
+ */
+bool rt_ring_prepare(struct rt_ring *ring, uint64_t outstanding);
 void rt_ring_make_room(struct rt_ring *ring);
 
 /* For the writer: the slot of a request that the ring holds, and the length of all its SGEs. */
@@ -95,19 +104,26 @@ RT_INLINE const struct rt_slot *rt_ring_after(const struct rt_ring *ring,
 	return RT_UNLIKELY(slot + 1 == ring->slots + ring->capacity) ? ring->slots : slot + 1;
 }
 
-RT_INLINE bool rt_ring_is_ready(const struct rt_ring *ring)
+RT_INLINE bool rt_ring_is_full_size(const struct rt_ring *ring)
 {
-	return RT_LIKELY(ring->head < ring->stop);
+	return ring->capacity == ring->full_capacity;
 }
 
-/* The slot for the next request, which counts once it is committed. */
-RT_INLINE struct rt_slot *rt_ring_take(struct rt_ring *ring)
+/* Without a branch: over many queues, none could be predicted. */
+RT_INLINE void rt_ring_set_head(struct rt_ring *ring, uint32_t head)
+{
+	RT_WRITE(ring->head, head & -(uint32_t)(head < ring->capacity));
+}
+
+/* The slot for the next request, which counts once it is committed. `first` is the call's first. */
+RT_INLINE struct rt_slot *rt_ring_take(struct rt_ring *ring, uint64_t first)
 {
 	uint32_t head;
 
-	while (RT_UNLIKELY((head = ring->head) >= ring->stop))
+	if (RT_UNLIKELY(ring->posted - first >= ring->room))
 		rt_ring_make_room(ring);
-	RT_WRITE(ring->head, head + 1);
+	head = ring->head;
+	rt_ring_set_head(ring, head + 1);
 	return ring->slots + head;
 }
 
@@ -127,9 +143,9 @@ RT_INLINE struct rt_slot *rt_ring_try_take(struct rt_ring *ring)
 	slot = RT_READ(ring->slots) + head;
 	if (!slot)
 		__builtin_unreachable();
-	if (RT_UNLIKELY(head >= RT_READ(ring->stop)) || !rt_guard_confirm(&ring->guard))
+	if (!rt_guard_confirm(&ring->guard))
 		return NULL;
-	RT_WRITE(ring->head, head + 1);
+	rt_ring_set_head(ring, head + 1);
 	return slot;
 }
 
@@ -141,7 +157,9 @@ RT_INLINE void rt_ring_commit(struct rt_ring *ring)
 RT_INLINE void rt_slot_set_caller(struct rt_slot *slot, struct rt_caller caller)
 {
 	RT_WRITE(slot->caller, RT_HANDLE(caller.address));
-	rt_find_parents(caller, slot->parents);
+	RT_WRITE(slot->parents[0], 0);
+	if (rt_frame_is_near(caller.frame, caller.stack))
+		rt_find_parents(caller, slot->parents);
 }
 
 RT_INLINE void rt_slot_set_origin(struct rt_slot *slot, const struct rt_origin *origin)
@@ -192,13 +210,6 @@ RT_INLINE void rt_ring_set_send(struct rt_ring *ring, struct rt_slot *slot, unsi
 	rt_slot_set_send(slot, opcode, flags, signaled);
 	if (RT_LIKELY(flags & IBV_SEND_SIGNALED))
 		RT_WRITE(ring->signaled, signaled + 1);
-}
-
-RT_INLINE void rt_ring_count_bytes(struct rt_ring *ring, uint64_t length)
-{
-	RT_BUMP(ring->bytes, length);
-	if (RT_UNLIKELY(length > ring->largest))
-		RT_WRITE(ring->largest, length > UINT32_MAX ? UINT32_MAX : (uint32_t)length);
 }
 
 RT_INLINE uint32_t rt_opcode_bit(unsigned int opcode)

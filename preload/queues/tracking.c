@@ -7,7 +7,6 @@
 #define ADOPTED_DEPTH 1024 /* when the provider will not say */
 
 struct rt_table rt_cqs, rt_qps, rt_srqs;
-struct rt_tracked_qp *rt_qps_by_address[1 << RT_BUCKET_BITS];
 
 static bool lock_if_tracking(void)
 {
@@ -113,8 +112,7 @@ static struct rt_tracked_qp *track_qp(struct ibv_qp *qp, const struct rt_ev_crea
 	/* Without its rings it stays in the table, unmatched, so that it is not adopted again. */
 	count_users(tracked, 1);
 	rt_table_insert(&rt_qps, &tracked->entry, qp->context, qp->qp_num);
-	RT_RELEASE(tracked->next_at_address, *rt_qps_at(made->qp));
-	RT_RELEASE(*rt_qps_at(made->qp), tracked);
+	rt_add_by_address(tracked);
 	return tracked->qp ? tracked : NULL;
 }
 
@@ -278,13 +276,9 @@ void rt_untrack_cq(struct rt_tracked_cq *cq)
 
 void rt_untrack_qp(struct rt_tracked_qp *qp)
 {
-	struct rt_tracked_qp **link;
-
 	if (!qp || !rt_lock())
 		return;
-	for (link = rt_qps_at(qp->made.qp); *link != qp; link = &(*link)->next_at_address)
-		;
-	RT_RELEASE(*link, qp->next_at_address);
+	rt_remove_by_address(qp);
 	count_users(qp, -1);
 	rt_table_remove(&rt_qps, &qp->entry);
 	rt_ring_free(&qp->send);

@@ -22,7 +22,7 @@ RT_INLINE struct rt_batch *begin_request(struct ibv_qp_ex *qp, unsigned int opco
 					 uint64_t remote_addr, struct rt_caller caller)
 {
 	struct rt_tracked_qp *tracked = tracked_of(qp);
-	struct rt_slot *slot = rt_ring_take(&tracked->send);
+	struct rt_slot *slot = rt_ring_take(&tracked->send, tracked->batch.mark.posted);
 
 	RT_WRITE(slot->wr_id, qp->wr_id);
 	rt_slot_set_caller(slot, caller);
@@ -113,7 +113,7 @@ static void wr_flush(struct ibv_qp_ex *qp, uint32_t rkey, uint64_t remote_addr, 
 /* A datagram's destination and its data can be set in either order. */
 RT_INLINE void count_data(struct rt_tracked_qp *qp, struct rt_slot *slot, uint64_t length)
 {
-	rt_ring_count_bytes(&qp->send, length);
+	rt_count_sent_bytes(qp, length);
 	if (RT_UNLIKELY(qp->datagram) && RT_READ(slot->remote_addr))
 		rt_see_datagram(qp, qp->batch.ah, slot, length);
 }
@@ -185,7 +185,7 @@ static void wr_set_sge(struct ibv_qp_ex *qp, uint32_t lkey, uint64_t address, ui
 		return;
 	}
 	rt_slot_set_sge(batch->slot, &(struct ibv_sge){ address, length, lkey });
-	rt_ring_count_bytes(&tracked->send, length);
+	rt_count_sent_bytes(tracked, length);
 	batch->real->qp.wr_set_sge(qp, lkey, address, length);
 }
 

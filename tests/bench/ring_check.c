@@ -4,7 +4,7 @@
  */
 #include "bench.h"
 #include "preload/core/tracer.h"
-#include "preload/queues/ring.h"
+#include "preload/queues/queues.h"
 
 #define TRIALS 600
 #define STEPS 300
@@ -17,10 +17,13 @@ struct request {
 };
 
 struct trial {
-	struct rt_ring ring;
+	struct rt_tracked_qp qp;
+	struct rt_ring *ring;
+	uint64_t *completed;
 	struct request posted[STEPS * LONGEST_CHAIN];
-	uint64_t count, retired, completed, largest_retired, last_id;
+	uint64_t count, retired, largest_retired, deepest, last_id;
 	uint32_t depth;
+	bool steady; /* all is signaled and accepted, so the ring seldom takes a look */
 };
 
 /* The ring needs these of the tracer. */
@@ -45,41 +48,49 @@ static uint32_t below(uint32_t limit)
 	return (uint32_t)rand_r(&seed) % limit;
 }
 
-static struct request record(struct trial *trial, bool signaled)
+static struct request record(struct trial *trial, uint64_t first, bool signaled)
 {
 	struct ibv_sge sges[SGES] = { { .length = below(9999) }, { .length = 2 }, { .length = 3 } };
-	struct rt_slot *slot = rt_ring_take(&trial->ring);
+	struct rt_slot *slot = rt_ring_take(trial->ring, first);
 	struct request request = { ++trial->last_id,
-				   rt_ring_set_sges(&trial->ring, slot, sges, 1 + (int)below(SGES)),
+				   rt_ring_set_sges(trial->ring, slot, sges, 1 + (int)below(SGES)),
 				   signaled };
 
 	slot->wr_id = request.wr_id;
 	slot->parents[0] = 0;
-	if (trial->ring.sends) {
-		rt_ring_set_send(&trial->ring, slot, IBV_WR_SEND, signaled ? IBV_SEND_SIGNALED : 0);
-		rt_ring_count_bytes(&trial->ring, request.length);
+	if (trial->ring->sends) {
+		rt_ring_set_send(trial->ring, slot, IBV_WR_SEND, signaled ? IBV_SEND_SIGNALED : 0);
+		rt_count_sent_bytes(&trial->qp, request.length);
 	}
-	rt_ring_commit(&trial->ring);
+	rt_ring_commit(trial->ring);
 	return request;
 }
 
 static void post(struct trial *trial, uint32_t count)
 {
+	uint64_t first = trial->count;
+
 	for (; count && trial->count - trial->retired < trial->depth; count--) {
 		bool last = trial->count - trial->retired == trial->depth - 1;
 
-		trial->posted[trial->count++] =
-			record(trial, !trial->ring.sends || last || below(2));
+		trial->posted[trial->count++] = record(
+			trial, first, !trial->ring->sends || trial->steady || last || below(2));
 	}
+	if (trial->count - trial->retired > trial->deepest)
+		trial->deepest = trial->count - trial->retired;
+	if (trial->ring->sends)
+		rt_watch_send_depth(&trial->qp);
+	else
+		rt_watch_recv_depth(&trial->qp);
 }
 
 static void refuse(struct trial *trial, uint32_t count)
 {
-	struct rt_ring_mark mark = rt_ring_mark(&trial->ring);
+	struct rt_ring_mark mark = rt_ring_mark(trial->ring);
 
 	while (count--)
-		record(trial, below(2));
-	rt_ring_roll_back(&trial->ring, mark);
+		record(trial, mark.posted, below(2));
+	rt_ring_roll_back(trial->ring, mark);
 }
 
 static void complete(struct trial *trial, uint32_t count)
@@ -90,18 +101,19 @@ static void complete(struct trial *trial, uint32_t count)
 		for (; trial->retired <= i; trial->retired++)
 			if (trial->posted[trial->retired].length > trial->largest_retired)
 				trial->largest_retired = trial->posted[trial->retired].length;
-		trial->completed++;
+		++*trial->completed;
 		count--;
 	}
 }
 
 static void compare(const struct trial *trial)
 {
-	const struct rt_ring *ring = &trial->ring;
+	const struct rt_ring *ring = trial->ring;
 	uint64_t oldest = rt_ring_oldest(ring), largest = ring->largest_retired;
 	struct rt_posted read;
 
 	MUST(ring->posted == trial->count && (!oldest || oldest < trial->retired));
+	MUST(ring->deepest == trial->deepest);
 	for (uint64_t i = oldest; i < trial->count; i++) {
 		MUST(rt_ring_read(ring, i, &read) && read.slot.wr_id == trial->posted[i].wr_id);
 		MUST(read.length == trial->posted[i].length);
@@ -111,7 +123,7 @@ static void compare(const struct trial *trial)
 	}
 	if (!ring->sends)
 		return;
-	MUST(rt_ring_first_unretired(ring, trial->completed) == trial->retired);
+	MUST(rt_ring_first_unretired(ring, *trial->completed) == trial->retired);
 	MUST(ring->capacity == ring->full_capacity ? largest <= trial->largest_retired
 						   : largest == trial->largest_retired);
 }
@@ -120,18 +132,38 @@ static void play(struct trial *trial, uint32_t chain)
 {
 	for (int step = 0; step < STEPS; step++) {
 		post(trial, 1 + below(chain));
-		if (!below(10))
+		if (!trial->steady && !below(10))
 			refuse(trial, 1 + below(2));
-		/* It is only a hint for the search, so it may be right or wrong. */
-		trial->ring.deepest = below(2) ? trial->count - trial->retired : below(2 * chain);
 		compare(trial);
 		complete(trial, below(4) ? UINT32_MAX : below(chain));
 		if (!below(200)) {
-			rt_ring_reset(&trial->ring);
-			trial->count = trial->retired = trial->completed = trial->largest_retired =
-				0;
+			rt_ring_reset(trial->ring);
+			trial->count = trial->retired = trial->largest_retired = trial->deepest = 0;
+			*trial->completed = trial->qp.send_allowance = trial->qp.recv_allowance = 0;
 		}
 	}
+}
+
+/* With completions of requests that it never saw, a ring cannot tell what is retired. */
+static void miscount(struct trial *trial)
+{
+	complete(trial, UINT32_MAX);
+	*trial->completed = trial->count + 2;
+	post(trial, 1);
+	MUST(rt_ring_is_full_size(trial->ring));
+}
+
+static void begin(struct trial *trial, bool sends, uint32_t depth)
+{
+	struct rt_tracked_qp *qp = &trial->qp;
+
+	*trial = (struct trial){ .qp.made = { .max_send_wr = depth, .max_recv_wr = depth },
+				 .ring = sends ? &qp->send : &qp->recv,
+				 .completed = sends ? &qp->send_completed : &qp->recv_completed,
+				 .depth = depth,
+				 .steady = !below(3) };
+	qp->send.sends = true;
+	MUST(rt_ring_init(trial->ring, depth, SGES, trial->completed));
 }
 
 int main(void)
@@ -140,13 +172,12 @@ int main(void)
 	int stayed_small = 0, filled = 0;
 
 	for (int i = 0; i < TRIALS; i++) {
-		trial = (struct trial){ .ring.sends = i % 2,
-					.depth = 1 + below(i % 3 ? 1000 : 30) };
-		MUST(rt_ring_init(&trial.ring, trial.depth, SGES, &trial.completed));
-		play(&trial, 1 + below(LONGEST_CHAIN));
-		stayed_small += trial.ring.capacity < trial.depth / 2;
-		filled += trial.ring.capacity == trial.ring.full_capacity;
-		rt_ring_free(&trial.ring);
+		begin(&trial, i % 2, 1 + below(i % 3 ? 1000 : 30));
+		play(&trial, 1 + below(i % 5 ? LONGEST_CHAIN : 2));
+		stayed_small += trial.ring->capacity < trial.depth / 2;
+		filled += trial.ring->capacity == trial.ring->full_capacity;
+		miscount(&trial);
+		rt_ring_free(trial.ring);
 	}
 	MUST(stayed_small && filled);
 	return 0;

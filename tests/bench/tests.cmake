@@ -23,8 +23,12 @@ add_library(bare_tracepoint MODULE bench/bare_tracepoint.c)
 optimise(bare_tracepoint PkgConfig::LTTNG_UST ${CMAKE_DL_LIBS})
 
 add_executable(ring_check bench/ring_check.c ${PROJECT_SOURCE_DIR}/preload/queues/ring.c
-  ${PROJECT_SOURCE_DIR}/preload/queues/pool.c)
+  ${PROJECT_SOURCE_DIR}/preload/queues/pool.c ${PROJECT_SOURCE_DIR}/preload/queues/depth.c)
 add_test(NAME bench.ring COMMAND ring_check)
+add_executable(by_address_check bench/by_address_check.c ${PROJECT_SOURCE_DIR}/preload/queues/by_address.c)
+optimise(by_address_check Threads::Threads)
+add_test(NAME bench.by_address COMMAND by_address_check)
+set_tests_properties(bench.by_address PROPERTIES TIMEOUT 120)
 
 # Not position-independent, so that every recording of it has its region at the same address.
 add_executable(bench_rank bench/rank.c host/rig.c)
