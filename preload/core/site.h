@@ -37,7 +37,8 @@ struct rt_caller {
 #define RT_LONG_PATH static __attribute__((noinline))
 #define RT_CALLER_PARAMETERS const void *address, const struct rt_frame *frame, const void *stack
 #define RT_PASS_CALLER() RT_CALLER().address, RT_CALLER().frame, RT_CALLER().stack
-#define RT_PASSED_ORIGIN() rt_origin((struct rt_caller){ address, frame, stack })
+#define RT_PASSED_CALLER() ((struct rt_caller){ address, frame, stack })
+#define RT_PASSED_ORIGIN() rt_origin(RT_PASSED_CALLER())
 
 /* In optimised code the frame pointer can hold anything, so only nearby stack is ever read. */
 RT_INLINE bool rt_frame_is_near(const struct rt_frame *frame, const void *floor)
@@ -71,11 +72,18 @@ RT_INLINE void rt_find_parents(struct rt_caller caller, int32_t *parents)
 	}
 }
 
+/* For posts: a copy of the result would have to wait for its stores. */
+RT_INLINE void rt_find_origin(struct rt_origin *origin, struct rt_caller caller)
+{
+	*origin = (struct rt_origin){ .caller = RT_HANDLE(caller.address) };
+	rt_find_parents(caller, origin->parents);
+}
+
 RT_INLINE struct rt_origin rt_origin(struct rt_caller caller)
 {
-	struct rt_origin origin = { .caller = RT_HANDLE(caller.address) };
+	struct rt_origin origin;
 
-	rt_find_parents(caller, origin.parents);
+	rt_find_origin(&origin, caller);
 	return origin;
 }
 

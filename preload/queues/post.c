@@ -226,7 +226,7 @@ RT_LONG_PATH int post_sends(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ib
 			    RT_CALLER_PARAMETERS)
 {
 	struct rt_tracked_qp *tracked = rt_tracked_qp(qp);
-	struct rt_origin origin = { .caller = RT_HANDLE(address) };
+	struct rt_origin origin;
 	struct rt_ring_mark mark;
 	enum rt_hold hold;
 	uint32_t opcodes;
@@ -235,8 +235,7 @@ RT_LONG_PATH int post_sends(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ib
 
 	if (RT_UNLIKELY(!tracked) && !(tracked = rt_adopt_qp(qp)))
 		return rt_context_of(qp->context)->ops.post_send(qp, wr, bad);
-	/* In place: a copy would have to wait for these stores. */
-	rt_find_parents((struct rt_caller){ address, frame, stack }, origin.parents);
+	rt_find_origin(&origin, RT_PASSED_CALLER());
 	hold = rt_guard_enter(&tracked->send.guard);
 	mark = rt_ring_mark(&tracked->send);
 	opcodes = record_sends(tracked, wr, &origin);
@@ -319,13 +318,14 @@ RT_LONG_PATH int post_receives(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct
 			       RT_CALLER_PARAMETERS)
 {
 	struct rt_tracked_qp *tracked = rt_tracked_qp(qp);
-	struct rt_origin origin = RT_PASSED_ORIGIN();
+	struct rt_origin origin;
 	struct rt_ring_mark mark = { 0 };
 	enum rt_hold hold;
 	int result;
 
 	if (RT_UNLIKELY(!tracked) && !(tracked = rt_adopt_qp(qp)))
 		return rt_context_of(qp->context)->ops.post_recv(qp, wr, bad);
+	rt_find_origin(&origin, RT_PASSED_CALLER());
 	hold = rt_guard_enter(&tracked->recv.guard);
 	mark.posted = RT_READ(tracked->recv.posted);
 	record_receives(&tracked->recv, wr, NULL, &origin, mark.posted);
@@ -357,13 +357,14 @@ RT_LONG_PATH int post_to_srq(struct ibv_srq *srq, struct ibv_recv_wr *wr, struct
 			     RT_CALLER_PARAMETERS)
 {
 	struct rt_tracked_srq *tracked = rt_table_find(&rt_srqs, srq, 0);
-	struct rt_origin origin = RT_PASSED_ORIGIN();
+	struct rt_origin origin;
 	struct rt_ring_mark mark = { 0 };
 	enum rt_hold hold;
 	int result;
 
 	if (RT_UNLIKELY(!tracked))
 		return rt_context_of(srq->context)->ops.post_srq_recv(srq, wr, bad);
+	rt_find_origin(&origin, RT_PASSED_CALLER());
 	hold = rt_guard_enter(&tracked->recv.guard);
 	mark.posted = RT_READ(tracked->recv.posted);
 	record_receives(&tracked->recv, wr, NULL, &origin, mark.posted);
