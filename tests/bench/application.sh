@@ -20,7 +20,8 @@ measure_data_path() {
   # Many short runs: where a process's memory happens to lie moves its time by a nanosecond or two.
   for ((run = 0; run < RUNS * 8; run++)); do
     for tool in none stopwatch tracer; do
-      LD_PRELOAD=${preload[$tool]} bench_data_path 60 4096 0 "${WORKLOADS[@]}" >>"ns.$tool" ||
+      # A process's first loop is up to 2 ns slower, untraced above all, so it runs again.
+      LD_PRELOAD=${preload[$tool]} bench_data_path 60 4096 0 "${WORKLOADS[@]}" "${WORKLOADS[0]}" >>"ns.$tool" ||
         broken "the workloads failed with $tool"
     done
     LD_PRELOAD=$BUILD/tests/bin/libbare_copy.so bench_data_path 60 4096 0 chain >>ns.copy ||
