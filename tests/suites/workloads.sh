@@ -7,7 +7,7 @@ NEWER=$BUILD/rdma-core-65
 
 ON_BOTH="mpi_ofi fio_write fi_rdm fi_msg devinfo rping ucmatose rdma_server rstream write_bw_cm send_lat_cm rspreload"
 ON_RXE="mpi_ucx ucx_tag rping_ownqp rc rc_events rc_newapi ud send_bw write_bw read_lat"
-ERRORS_LEVEL_ON_RXE="uc srq atomic_lat low_memlock"
+ERRORS_LEVEL_ON_RXE="uc srq atomic_lat low_memlock late_lookups"
 
 # A case is WORKLOAD.LEVEL, and 65.WORKLOAD.LEVEL runs on rdma-core 65.
 cases() {
@@ -49,6 +49,7 @@ wl_rstream() { cm_example rstream -S 1024 -C 5 -I 1; }
 
 # An ordinary socket program, carried over rsockets by a second preload.
 wl_rspreload() { cm_example env LD_PRELOAD="$LD_PRELOAD:$(echo /usr/lib/*/rsocket/librspreload.so)" rstream -T s -S 1024 -C 5 -I 1; }
+wl_late_lookups() { LD_PRELOAD=$LD_PRELOAD:$BUILD/tests/bin/liblate_lookups.so wl_rping; }
 
 wl_rc() { both tcp ibv_rc_pingpong -g 1 -n 10 -c; }
 wl_rc_events() { both tcp ibv_rc_pingpong -g 1 -n 10 -e; }
