@@ -204,6 +204,8 @@ run_oom_killer() {
   mkdir $group
   echo 200M >$group/memory.max
   echo 0 >$group/cgroup.procs
+  # The killer can strike again before its victim's memory is free, and must not take the recorder.
+  echo -1000 >/proc/self/oom_score_adj
   start_obeying rdmatrace record -o trace --
   echo m | rdmatrace record -o trace -- choom -n 1000 -- standin_case obey >victim
   equal $? 137 status
