@@ -125,8 +125,7 @@ static int search_library(struct dl_phdr_info *library, size_t size, void *data)
 		search->skipping = false;
 		return 0;
 	}
-	/* The vDSO is listed, but is in no scope. Its functions have libc's names and set no errno.
-	 */
+	/* The vDSO is in no scope. Its functions have libc's names, but set no errno. */
 	if (search->skipping || holds(library, (const void *)getauxval(AT_SYSINFO_EHDR)))
 		return 0;
 	for (int i = 0; i < library->dlpi_phnum; i++) {

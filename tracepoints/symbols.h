@@ -10,8 +10,7 @@
 /* As strncmp. A sanitizer asks for dlsym before its own string functions work. */
 int rt_compare(const char *text, const char *start, size_t limit);
 
-/* Looks in one library, given its dynamic section and load address. No version means the default.
- */
+/* In one library, given its dynamic section and load address. NULL is the default version. */
 void *rt_find_symbol(const ElfW(Dyn) * dynamic, uintptr_t base, const char *name,
 		     const char *version);
 
