@@ -1,7 +1,7 @@
 /*
  * QPs by their address. A bucket covers about as many bytes as lie between two QPs, so that few
  * share one, and yet a loop over many QPs reads few cache lines. While the buckets change size, a
- * lookup can miss.
+ * lookup can miss, or find an older QP that had the same address and number.
  */
 #include "preload/queues/queues.h"
 

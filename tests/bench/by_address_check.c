@@ -23,6 +23,7 @@ static void add(struct rt_tracked_qp *record, size_t offset)
 	rt_add_by_address(record);
 }
 
+/* What this proves is that it ends: a list that looped while it was moved would hold it. */
 static void *look_up_the_first(void *unused)
 {
 	while (!RT_ACQUIRE(done)) {

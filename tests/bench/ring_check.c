@@ -124,8 +124,8 @@ static void compare(const struct trial *trial)
 	if (!ring->sends)
 		return;
 	MUST(rt_ring_first_unretired(ring, *trial->completed) == trial->retired);
-	MUST(ring->capacity == ring->full_capacity ? largest <= trial->largest_retired
-						   : largest == trial->largest_retired);
+	MUST(rt_ring_is_full_size(ring) ? largest <= trial->largest_retired
+					: largest == trial->largest_retired);
 }
 
 static void play(struct trial *trial, uint32_t chain)
@@ -175,7 +175,7 @@ int main(void)
 		begin(&trial, i % 2, 1 + below(i % 3 ? 1000 : 30));
 		play(&trial, 1 + below(i % 5 ? LONGEST_CHAIN : 2));
 		stayed_small += trial.ring->capacity < trial.depth / 2;
-		filled += trial.ring->capacity == trial.ring->full_capacity;
+		filled += rt_ring_is_full_size(trial.ring);
 		miscount(&trial);
 		rt_ring_free(trial.ring);
 	}

@@ -34,6 +34,5 @@ __attribute__((visibility("default"))) int close(int fd)
 		fputs("closed together\n", stderr);
 	}
 	errno = saved_errno;
-	/* No dlsym: LTTng's threads get here while their module's dlopen waits for them. */
 	return (int)syscall(SYS_close, fd);
 }
