@@ -60,7 +60,7 @@ function define(text,    parts, macro, name) {
 }
 
 BEGIN {
-  marks["RT_HEX32"] = marks["RT_HEX64"] = "x"
+  marks["RT_HEX32"] = marks["RT_HEX64"] = marks["RT_OBJECT"] = marks["RT_FLAGS32"] = marks["RT_FLAGS64"] = "x"
   marks["RT_NAME"] = marks["RT_STRING"] = "t"
   marks["RT_ENUM"] = "e"
   marks["RT_EACH"] = "s"

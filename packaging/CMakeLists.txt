@@ -1,4 +1,4 @@
-# What is installed besides the programs, and the Debian package.
+# What is installed besides the programs, the Debian package and the tarball.
 install(FILES ${PROJECT_SOURCE_DIR}/LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR} RENAME copyright)
 configure_file(ldconfig.cmake.in ldconfig.cmake @ONLY)
 install(SCRIPT ${CMAKE_CURRENT_BINARY_DIR}/ldconfig.cmake)
@@ -9,6 +9,7 @@ endif()
 install(FILES ${PROJECT_SOURCE_DIR}/README.md DESTINATION ${CMAKE_INSTALL_DOCDIR} OPTIONAL)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs DESTINATION ${CMAKE_INSTALL_DOCDIR}
   FILES_MATCHING PATTERN *.md PATTERN *.png)
+install(FILES rdmatrace-attach.service DESTINATION ${CMAKE_INSTALL_DOCDIR}/examples)
 install(FILES completion.bash DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions
   RENAME rdmatrace)
 
@@ -19,7 +20,7 @@ add_custom_command(OUTPUT ${man1}/rdmatrace.1
 add_custom_target(man_pages ALL DEPENDS ${man1}/rdmatrace.1)
 install(DIRECTORY ${man1} DESTINATION ${CMAKE_INSTALL_MANDIR})
 
-set(CPACK_GENERATOR DEB)
+set(CPACK_GENERATOR DEB TGZ)
 set(CPACK_PACKAGE_DIRECTORY ${PROJECT_BINARY_DIR})
 set(CPACK_PACKAGE_CONTACT "The rdmatrace authors")
 set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "names the cause of failures in RDMA programs")

@@ -57,8 +57,10 @@ _rdmatrace() {
     "")
       if [[ $word == -* ]]; then
         _rdmatrace_words "$(sed -nE 's/^  (-., )?(--[a-z-]+).*/\2/p' <<<"$help") --help" "$word"
-      elif [[ ${help%%$'\n'*} == *DIR* ]]; then
+      elif [[ ${help%%$'\n'*} == *@(DIR...|GOOD)* ]]; then
         _rdmatrace_paths -d "$word"
+      elif [[ ${help%%$'\n'*} == *LOG* ]]; then
+        _rdmatrace_paths -f "$word"
       fi
       ;;
   esac

@@ -14,9 +14,10 @@ set(version_script ${CMAKE_CURRENT_BINARY_DIR}/librdmatrace.map)
 file(CONFIGURE OUTPUT ${version_script} CONTENT "${script}")
 
 find_package(Threads REQUIRED)
+add_subdirectory(loader/glibc)
 file(GLOB sources CONFIGURE_DEPENDS */*.c */*.S)
 add_library(preload SHARED ${sources})
-target_link_libraries(preload PRIVATE events engine Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(preload PRIVATE old_glibc allocator base events host adapters engine Threads::Threads ${CMAKE_DL_LIBS})
 # Otherwise a change elsewhere in a file can move a hook so that it costs twice as much.
 set(hooks queues/post.c queues/poll.c queues/wr.c)
 set_property(SOURCE ${hooks} APPEND PROPERTY COMPILE_OPTIONS -falign-functions=64)
@@ -29,6 +30,6 @@ endif()
 # nodelete: hooks and a thread point into the library, so it must outlive any dlclose.
 target_link_options(preload PRIVATE
   "LINKER:--version-script=${version_script},-Bsymbolic,-z,nodelete,--as-needed")
-set_target_properties(preload PROPERTIES OUTPUT_NAME rdmatrace LINK_DEPENDS ${version_script}
+set_target_properties(preload PROPERTIES OUTPUT_NAME rdmatrace SKIP_BUILD_RPATH ON LINK_DEPENDS ${version_script}
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${CMAKE_INSTALL_LIBDIR})
 install(TARGETS preload DESTINATION ${CMAKE_INSTALL_LIBDIR})

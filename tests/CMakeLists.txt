@@ -15,21 +15,32 @@ if(RDMATRACE_PRELOAD_ONLY)
   return()
 endif()
 add_library(close_together MODULE programs/close_together.c)
-foreach(name listen_first late_lookups)
+add_executable(registration_cache programs/registration_cache.c host/rig.c)
+target_link_libraries(registration_cache PRIVATE standin_verbs)
+foreach(name listen_first late_lookups later lock_audit)
   add_library(${name} MODULE programs/${name}.c)
   target_link_libraries(${name} PRIVATE ${CMAKE_DL_LIBS})
 endforeach()
 
-# A test whose programs have time-outs reserves the cores that it needs. The others reserve none,
-# and run at the lowest priority, in the time that guests spend waiting.
+# A test whose programs have time-outs reserves the cores that it needs, in thirds. The others
+# reserve none, and run at the lowest priority, in the time that guests spend waiting.
 cmake_host_system_information(RESULT cores QUERY NUMBER_OF_LOGICAL_CORES)
 if(cores LESS 2)
   set(cores 2)
 endif()
+math(EXPR thirds "3 * ${cores}")
 set(CTEST_RESOURCE_SPEC_FILE ${CMAKE_CURRENT_BINARY_DIR}/cores.json PARENT_SCOPE)
 file(WRITE ${CMAKE_CURRENT_BINARY_DIR}/cores.json
-  "{\"version\": {\"major\": 1, \"minor\": 0}, \"local\": [{\"cores\": [{\"id\": \"all\", \"slots\": ${cores}}]}]}")
+  "{\"version\": {\"major\": 1, \"minor\": 0}, \"local\": [{\"thirds\": [{\"id\": \"all\", \"slots\": ${thirds}}]}]}")
 set(when_idle nice -n 19)
+
+# Tests that record here have a /run each, where lib/isolation.sh can give them one. Elsewhere they
+# would share LTTng's daemon, so they take turns.
+execute_process(COMMAND unshare -m true RESULT_VARIABLE cannot_isolate ERROR_QUIET)
+set(on_this_machine RESOURCE_GROUPS thirds:2 COST 500 ENVIRONMENT BUILD=${PROJECT_BINARY_DIR})
+if(cannot_isolate)
+  list(APPEND on_this_machine RESOURCE_LOCK lttng)
+endif()
 
 add_test(NAME lint COMMAND ${when_idle} ${CMAKE_CURRENT_SOURCE_DIR}/lint/run)
 set_tests_properties(lint PROPERTIES COST 2000 ENVIRONMENT BUILD=${PROJECT_BINARY_DIR})
@@ -54,15 +65,19 @@ target_link_libraries(overrun PRIVATE PkgConfig::RDMA)
 add_executable(fabric_client programs/fabric_client.c)
 target_link_libraries(fabric_client PRIVATE PkgConfig::FABRIC)
 
+pkg_check_modules(UCX REQUIRED IMPORTED_TARGET ucx)
+add_executable(library_caches programs/library_caches.c)
+target_link_libraries(library_caches PRIVATE PkgConfig::FABRIC PkgConfig::UCX)
+
 # One test boots the guests and runs a whole suite; each case is then a test of its own.
 function(add_lab_suite suite)
   set(runner ${CMAKE_CURRENT_SOURCE_DIR}/suite)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS suites/${suite}.sh ${scenario_sources})
   file(STRINGS suites/${suite}.sh needs_one_core REGEX "^HOSTS=1 CPUS=1")
   # Those that need both cores go first, or they would wait for all the others.
-  set(scheduling RESOURCE_GROUPS cores:2 COST 1000)
+  set(scheduling RESOURCE_GROUPS thirds:6 COST 1000)
   if(needs_one_core)
-    set(scheduling RESOURCE_GROUPS cores:1 COST 100)
+    set(scheduling RESOURCE_GROUPS thirds:3 COST 100)
   endif()
   foreach(device IN LISTS ARGN)
     set(boot ${suite}.${device})

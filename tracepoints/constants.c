@@ -25,3 +25,10 @@ bool rt_constant_value(const struct rt_constant *table, const char *name, int *v
 	}
 	return false;
 }
+
+bool rt_only_senders_get(int status)
+{
+	return status == IBV_WC_REM_ACCESS_ERR || status == IBV_WC_REM_OP_ERR ||
+	       status == IBV_WC_RETRY_EXC_ERR || status == IBV_WC_RNR_RETRY_EXC_ERR ||
+	       status == IBV_WC_BAD_RESP_ERR || status == IBV_WC_MW_BIND_ERR;
+}

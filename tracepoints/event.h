@@ -1,14 +1,12 @@
 /* The C form of the events: what the preload makes, and what the reader makes of a trace. */
-#ifndef RT_EVENT_H
-#define RT_EVENT_H
+#pragma once
 
+#include "base/clock.h"
 #include "tracepoints/constants.h"
 
-#define RT_TRACE_FORMAT 1
+#define RT_TRACE_FORMAT 2
 #define RT_PROVIDER "rdmatrace"
 #define RT_TRAFFIC_PROVIDER "rdmatrace_data"
-#define RT_NS_PER_SECOND 1000000000LL
-#define RT_NS_PER_MS 1000000LL
 
 /* A short text that is copied with its event. */
 struct rt_name {
@@ -31,8 +29,12 @@ struct rt_address {
 struct rt_site {
 	uint64_t caller;
 	uint64_t parents[RT_SITE_PARENTS];
+	uint32_t stack; /* the id of a `call_stack` event, or 0 */
 	uint8_t parent_count;
+	bool stack_is_first; /* it is the stack of the first post like this one */
 };
+
+#define RT_STACK_FRAMES 32
 
 #define RT_U32(name) uint32_t name;
 #define RT_S32(name) int32_t name;
@@ -71,6 +73,15 @@ enum rt_event_type {
 	RT_EV_COUNT
 };
 
+/* The bits of an event's `restated`. */
+enum {
+	RT_RESTATED = 1,	  /* it is part of a state dump */
+	RT_RESTATED_ROUTINE = 2,  /* a failure that has since been excused as routine */
+	RT_RESTATED_SURVIVED = 4, /* or as a mistake that did not stop the program */
+	RT_RESTATED_TO_KEEP =
+		8, /* its dump has a finding, so a bounded recording deletes it last */
+};
+
 struct rt_event {
 	enum rt_event_type type;
 	int64_t time;	  /* CLOCK_MONOTONIC, in ns */
@@ -79,6 +90,8 @@ struct rt_event {
 	uint32_t pid;
 	uint32_t tid;
 	uint64_t seq; /* counts a process's control events from 1 */
+	uint32_t restated;
+	int64_t happened_at; /* its time, if it reaches LTTng only later; or else 0 */
 
 	/* Calls only. */
 	int64_t ret;
@@ -96,5 +109,3 @@ struct rt_event {
 #include "tracepoints/fields_undef.h"
 	};
 };
-
-#endif

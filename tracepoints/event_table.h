@@ -1,6 +1,5 @@
 /* The events as data, for code that handles any of them: the reader and the printers. */
-#ifndef RT_EVENT_TABLE_H
-#define RT_EVENT_TABLE_H
+#pragma once
 
 #include "tracepoints/event.h"
 
@@ -19,18 +18,26 @@ enum rt_field_kind {
 struct rt_field {
 	const char *name;
 	enum rt_field_kind kind;
-	size_t offset; /* in struct rt_event */
-	const struct rt_constant *names;
+	size_t offset;			 /* in struct rt_event */
+	const struct rt_constant *names; /* of an enumeration's values */
+	const struct rt_constant *flags; /* of its bits */
+	const char *object; /* the kind of object that it points to, "" for any, or NULL */
 };
 
 /* These lists end with a NULL name. */
 extern const struct rt_field rt_header_fields[];
 const struct rt_field *rt_payload_fields(enum rt_event_type type);
 
+bool rt_field_is_text(const struct rt_field *field);
+const char *rt_field_string(const struct rt_event *event, const struct rt_field *field);
+uint64_t rt_field_number(const struct rt_event *event, const struct rt_field *field);
+
 const char *rt_event_name(enum rt_event_type type);
 enum rt_layout rt_event_layout(enum rt_event_type type);
 enum rt_event_type rt_event_named(const char *name);
 
+/* The verb that a DEVX command stands for. Any other event stands for itself. */
+enum rt_event_type rt_verb_of(enum rt_event_type type);
 /* True for the event that precedes a call, as rdma_connect_entry does. */
 bool rt_event_is_entry(enum rt_event_type type);
 /* The calls that wait for an event. */
@@ -41,5 +48,3 @@ uint64_t rt_object_used(const struct rt_event *failed);
 bool rt_event_is_return(enum rt_event_type type);
 
 struct rt_name rt_name_of(const char *text);
-
-#endif

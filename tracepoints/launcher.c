@@ -5,15 +5,18 @@
 #include <sys/random.h>
 #include <time.h>
 #include <unistd.h>
+#include <string.h>
+#include <stdbool.h>
 
-#include "tracepoints/event.h"
+#include "base/clock.h"
 
 static const char *first_set(const char *const *names)
 {
 	for (; *names; names++) {
 		const char *value = getenv(*names);
 
-		if (value && *value)
+		/* torchrun's run id is "none" unless it is given one. */
+		if (value && *value && strcmp(value, "none") != 0)
 			return value;
 	}
 	return "";
@@ -21,13 +24,22 @@ static const char *first_set(const char *const *names)
 
 int rt_launcher_rank(void)
 {
-	/* Innermost launcher first: torchrun under srun sets both RANK and SLURM_PROCID. */
-	static const char *const names[] = {
-		"RANK",		  "OMPI_COMM_WORLD_RANK", "PMIX_RANK",
-		"PMI_RANK",	  "MV2_COMM_WORLD_RANK",  "PALS_RANKID",
-		"FLUX_TASK_RANK", "SLURM_PROCID",	  NULL
-	};
-	const char *text = first_set(names);
+	static const char *const names[] = { "OMPI_COMM_WORLD_RANK",
+					     "PMIX_RANK",
+					     "PMI_RANK",
+					     "MV2_COMM_WORLD_RANK",
+					     "PALS_RANKID",
+					     "FLUX_TASK_RANK",
+					     "RANK",
+					     "SLURM_PROCID",
+					     NULL };
+	/*
+	 * The innermost launcher counts. torchrun and its like, which run under the others, set
+	 * both RANK and LOCAL_RANK. A RANK by itself can be that of a whole pod, in which mpirun
+	 * runs.
+	 */
+	bool under_torchrun = getenv("LOCAL_RANK") || getenv("TORCHELASTIC_RUN_ID");
+	const char *text = (under_torchrun ? getenv("RANK") : NULL) ?: first_set(names);
 	char *end;
 	long rank = strtol(text, &end, 10);
 
@@ -55,12 +67,4 @@ uint64_t rt_random_id(void)
 		id = (uint64_t)getpid() << 40 ^ (uint64_t)wall.tv_nsec << 20 ^ (uint64_t)rt_now();
 	}
 	return id ?: 1;
-}
-
-int64_t rt_now(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return now.tv_sec * RT_NS_PER_SECOND + now.tv_nsec;
 }

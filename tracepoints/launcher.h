@@ -1,6 +1,5 @@
 /* What a job launcher, and `rdmatrace record`, tell a process through its environment. */
-#ifndef RT_LAUNCHER_H
-#define RT_LAUNCHER_H
+#pragma once
 
 #include <stdint.h>
 
@@ -14,6 +13,3 @@ const char *rt_launcher_job_id(void);
 
 /* A number that no other process will draw. Never 0. */
 uint64_t rt_random_id(void);
-int64_t rt_now(void);
-
-#endif

@@ -6,13 +6,16 @@
 #include <lttng/urcu/urcu-ust.h>
 #include <lttng/ust-fork.h>
 #include <lttng/ust-getcpu.h>
+#include <lttng/ust-thread.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+#include <pthread.h>
 
+#include "base/reachable.h"
 #include "tracepoints/symbols.h"
 
 #define HIGH_DESCRIPTORS 512
@@ -51,6 +54,54 @@ int lttng_ust_add_fd_to_tracker(int fd)
 	return result;
 }
 
+static bool threads_starting = true;
+static bool is_parents; /* LTTng's state is that of the process that this one was forked from */
+static pthread_mutex_t restarting = PTHREAD_MUTEX_INITIALIZER;
+
+/* Each of lttng-ust's threads calls this first, and its constructor waits for them. */
+__attribute__((visibility("default"))) void lttng_ust_common_alloc_tls(void);
+void lttng_ust_common_alloc_tls(void)
+{
+	static void (*real)(void);
+
+	if (!RT_READ(real))
+		RT_WRITE(real,
+			 rt_find_definition("lttng_ust_common_alloc_tls", NULL, leave_open, false));
+	if (RT_READ(threads_starting))
+		rt_keep_thread_reachable();
+	RT_READ(real)();
+}
+
+/*
+ * Most children only run another program. So this just frees LTTng's locks and forgets the other
+ * threads, and leaves the tens of milliseconds of a new registration until they are needed.
+ */
+static void after_fork_child(sigset_t *saved)
+{
+	lttng_ust_after_fork_parent(saved);
+	lttng_ust_urcu_before_fork();
+	lttng_ust_urcu_after_fork_child();
+	is_parents = true;
+	restarting = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+}
+
+static void restart_in_child(void)
+{
+	sigset_t saved;
+
+	if (!RT_ACQUIRE(is_parents))
+		return;
+	pthread_mutex_lock(&restarting);
+	if (is_parents) {
+		RT_WRITE(threads_starting, true);
+		lttng_ust_before_fork(&saved);
+		lttng_ust_after_fork_child(&saved);
+		RT_WRITE(threads_starting, false);
+		RT_RELEASE(is_parents, false);
+	}
+	pthread_mutex_unlock(&restarting);
+}
+
 static void already_handled(sigset_t *saved)
 {
 	(void)saved;
@@ -81,38 +132,43 @@ static void share_buffers_if_asked(void)
 	(void)fclose(file);
 }
 
-__attribute__((visibility("default"))) struct rt_provider rdmatrace_provider = {
+__attribute__((visibility("default"))) struct rt_lttng rdmatrace_lttng = {
 	.version = RT_VERSION,
 	.event_size = sizeof(struct rt_event),
+	.prepare_thread = lttng_ust_init_thread,
 	.emit_control = rt_emit_control,
 	.emit_traffic = rt_emit_traffic,
 	.emit_batch = rt_emit_batch,
 	.before_fork = lttng_ust_before_fork,
 	.after_fork_parent = lttng_ust_after_fork_parent,
-	.after_fork_child = lttng_ust_after_fork_child,
+	.after_fork_child = after_fork_child,
+	.restart_in_child = restart_in_child,
 	.owns_descriptor = owns_descriptor,
+	.sessions = rt_list_sessions,
 };
 
 __attribute__((constructor)) static void load(void)
 {
+	RT_WRITE(threads_starting, false);
 	rt_keep_tracepoints_at_exit();
 	share_buffers_if_asked();
 
 	/* LTTng's own fork wrapper makes the same calls, and making them twice deadlocks. */
 	if (dlopen("liblttng-ust-fork.so.1", RTLD_LAZY | RTLD_NOLOAD)) {
-		rdmatrace_provider.before_fork = already_handled;
-		rdmatrace_provider.after_fork_parent = already_handled;
-		rdmatrace_provider.after_fork_child = already_handled;
+		rdmatrace_lttng.before_fork = already_handled;
+		rdmatrace_lttng.after_fork_parent = already_handled;
+		rdmatrace_lttng.after_fork_child = already_handled;
 	}
 }
 
 /* This file is linked last, so this runs before the probes' destructors. */
 __attribute__((destructor)) static void unload(void)
 {
-	if (rdmatrace_provider.on_unload)
-		rdmatrace_provider.on_unload();
-	/* A signal handler called exit() in mid-event, and LTTng would wait for that event forever.
-	 */
+	if (rdmatrace_lttng.on_unload)
+		rdmatrace_lttng.on_unload();
+	/* A signal handler called exit() in mid-event, which LTTng would wait for forever. */
 	while (lttng_ust_urcu_read_ongoing())
 		lttng_ust_urcu_read_unlock();
+	/* LTTng's own destructor cancels its threads, which must therefore be this process's. */
+	restart_in_child();
 }

@@ -9,20 +9,18 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* The 8 is the oldest protocol version that lttng-ust 2.13 speaks. */
-#define SOCKET_NAME "lttng-ust-sock-8"
-#define WAIT_FILE "/dev/shm/lttng-ust-wait-8"
+#define WAIT_FILE "/dev/shm/lttng-ust-wait-" RT_LTTNG_PROTOCOL
 
 bool rt_daemon_present(void)
 {
 	const char *home = getenv("LTTNG_HOME") ?: getenv("HOME");
 	char path[PATH_MAX];
 
-	if (getenv("LTTNG_UST_APP_PATH") || !access("/var/run/lttng/" SOCKET_NAME, F_OK))
+	if (getenv("LTTNG_UST_APP_PATH") || !access("/var/run/lttng/" RT_LTTNG_SOCKET, F_OK))
 		return true;
 	if (!home)
 		return false;
-	snprintf(path, sizeof(path), "%s/.lttng/" SOCKET_NAME, home);
+	snprintf(path, sizeof(path), "%s/.lttng/" RT_LTTNG_SOCKET, home);
 	return !access(path, F_OK);
 }
 
@@ -38,9 +36,9 @@ static void make_wait_file(const char *path, mode_t mode)
 	close(fd);
 }
 
-struct rt_provider *rt_provider_load(const char *library_folder)
+struct rt_lttng *rt_load_lttng(const char *library_folder)
 {
-	struct rt_provider *provider;
+	struct rt_lttng *lttng;
 	char path[PATH_MAX];
 	void *module;
 
@@ -51,11 +49,11 @@ struct rt_provider *rt_provider_load(const char *library_folder)
 	/* lttng-ust cancels its threads at exit, and glibc aborts if it cannot then open this. */
 	if (!dlopen("libgcc_s.so.1", RTLD_LAZY | RTLD_LOCAL | RTLD_NODELETE))
 		return NULL;
-	snprintf(path, sizeof(path), "%s/" RT_PROVIDER_MODULE, library_folder);
+	snprintf(path, sizeof(path), "%s/" RT_LTTNG_MODULE, library_folder);
 	module = dlopen(path, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
-	provider = module ? dlsym(module, "rdmatrace_provider") : NULL;
-	if (provider && (strcmp(provider->version, RT_VERSION) != 0 ||
-			 provider->event_size != sizeof(struct rt_event)))
+	lttng = module ? dlsym(module, "rdmatrace_lttng") : NULL;
+	if (lttng && (strcmp(lttng->version, RT_VERSION) != 0 ||
+		      lttng->event_size != sizeof(struct rt_event)))
 		return NULL;
-	return provider;
+	return lttng;
 }

@@ -46,13 +46,22 @@
 	lttng_ust_field_integer(uint64_t, begin_seq, e->begin_seq)
 #define RT_SITE()							\
 	lttng_ust_field_integer_hex(uint64_t, caller, e->site.caller)	\
+	lttng_ust_field_integer(uint32_t, stack, e->site.stack)		\
 	lttng_ust_field_sequence_hex(uint64_t, parents, e->site.parents, uint8_t, e->site.parent_count)
 #define RT_SEQ()							\
 	lttng_ust_field_integer(uint64_t, seq, e->seq)			\
-	lttng_ust_field_integer(uint32_t, pid, e->pid)
+	lttng_ust_field_integer(uint32_t, pid, e->pid)			\
+	lttng_ust_field_integer(int64_t, happened_at, e->happened_at)
+#ifdef RT_CONTROL_ONLY
+#define RESTATED lttng_ust_field_integer(uint8_t, restated, e->restated)
+#else
+#define RESTATED
+#endif
+/* Code that searches raw packets relies on these last two. */
 #define IDENTITY							\
 	lttng_ust_field_integer(uint32_t, tid, e->tid)			\
 	lttng_ust_field_integer_hex(uint64_t, process, e->process)	\
+	RESTATED							\
 	lttng_ust_field_integer_hex(uint64_t, run, e->run)
 // clang-format on
 

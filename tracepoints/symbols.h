@@ -1,6 +1,5 @@
 /* Reads the loaded libraries' symbol tables directly, for the times when dlsym cannot be called. */
-#ifndef RT_SYMBOLS_H
-#define RT_SYMBOLS_H
+#pragma once
 
 #include <link.h>
 #include <stdbool.h>
@@ -20,5 +19,3 @@ void *rt_find_symbol(const ElfW(Dyn) * dynamic, uintptr_t base, const char *name
  */
 void *rt_find_definition(const char *name, const char *version, const void *asker,
 			 bool loaded_later);
-
-#endif

@@ -1,6 +1,4 @@
 /* Orders events across hosts by cause: a reply follows its request, whatever the clocks say. */
-#include <string.h>
-
 #include "diagnosis/job/join.h"
 
 #define DRIFT_DIVISOR 2000 /* NTP slews a clock by at most 500 ppm */
@@ -16,13 +14,14 @@ struct rt_clock {
 	uint32_t number;
 	int64_t wall_offset;
 	bool corrected;
-	RT_LIST(struct rt_pool *) pools;
+	struct pool *pools, **last;
 };
 
-/* The tightest bounds between two clocks, as the first sees them. */
-struct rt_pool {
-	struct rt_clock *first, *second;
+/* The tightest bounds between a clock and another. Each of the two has its own copy. */
+struct pool {
+	struct rt_clock *other;
 	struct rt_bounds bounds;
+	struct pool *next;
 };
 
 bool rt_same_kernel(const struct rt_process *a, const struct rt_process *b)
@@ -47,7 +46,10 @@ static void caused(struct rt_order *order, const struct rt_stamp *cause, int64_t
 	tighten(order, (struct rt_order){ rt_happened(cause) && effect, cause->began, effect });
 }
 
-/* A refusal, too, can come only from a QP that is ready to receive. */
+/*
+ * The time by which the peer had first answered. A refusal counts, since it too can come only from
+ * a QP that is ready to receive.
+ */
 static int64_t first_answer(const struct rt_side *end)
 {
 	const struct rt_failure *failure;
@@ -85,7 +87,7 @@ struct rt_bounds rt_handshake_bounds(const struct rt_side *ours, const struct rt
 	return (struct rt_bounds){ order_between(ours, theirs), order_between(theirs, ours) };
 }
 
-/* There and back again cannot take less than no time. */
+/* A trip there and back cannot take less than no time, once drift is allowed for. */
 static bool can_follow(const struct rt_order *there, const struct rt_order *back)
 {
 	return !there->known || !back->known ||
@@ -98,24 +100,15 @@ bool rt_bounds_agree(const struct rt_bounds *a, const struct rt_bounds *b)
 	       can_follow(&b->ours_first, &a->theirs_first);
 }
 
-/* True if our clock can be `shift` ahead of theirs. */
-static bool allows(const struct rt_bounds *bounds, int64_t shift, int64_t tolerance)
+bool rt_fits_wall_clocks(const struct rt_side *ours, const struct rt_side *theirs)
 {
-	return (!bounds->ours_first.known || gap(&bounds->ours_first) + shift >= -tolerance) &&
-	       (!bounds->theirs_first.known || gap(&bounds->theirs_first) - shift >= -tolerance);
-}
+	const struct rt_process *a = &ours->engine->process, *b = &theirs->engine->process;
+	struct rt_order there = order_between(ours, theirs), back = order_between(theirs, ours);
+	int64_t shift = rt_same_kernel(a, b) ? 0 : b->wall_offset - a->wall_offset;
+	int64_t slack = rt_same_kernel(a, b) ? 0 : WALL_TOLERANCE;
 
-bool rt_wall_clocks_agree(const struct rt_bounds *bounds, const struct rt_process *ours,
-			  const struct rt_process *theirs)
-{
-	if (rt_same_kernel(ours, theirs))
-		return allows(bounds, 0, 0);
-	return allows(bounds, theirs->wall_offset - ours->wall_offset, WALL_TOLERANCE);
-}
-
-static struct rt_bounds reversed(const struct rt_bounds *bounds)
-{
-	return (struct rt_bounds){ bounds->theirs_first, bounds->ours_first };
+	return (!there.known || gap(&there) + shift >= -slack) &&
+	       (!back.known || gap(&back) - shift >= -slack);
 }
 
 static struct rt_clock *clock_of(struct rt_joined *joined, const struct rt_process *process)
@@ -126,55 +119,44 @@ static struct rt_clock *clock_of(struct rt_joined *joined, const struct rt_proce
 		return clock;
 	clock = rt_map_get(&joined->clock_of, BY_KERNEL, rt_kernel_key(process));
 	if (!clock) {
-		clock = rt_allocate(sizeof(*clock));
-		clock->number = joined->clocks.count;
-		clock->wall_offset = process->wall_offset;
-		RT_KEEP(joined->clocks, clock);
+		clock = rt_allocate_for(joined, sizeof(*clock));
+		*clock = (struct rt_clock){ joined->clock_count++, process->wall_offset,
+					    .last = &clock->pools };
 		rt_remember(&joined->clock_of, BY_KERNEL, rt_kernel_key(process), clock);
 	}
 	rt_remember(&joined->clock_of, BY_PROCESS, (uintptr_t)process, clock);
 	return clock;
 }
 
-static struct rt_pool *pool_between(const struct rt_joined *joined, const struct rt_clock *a,
-				    const struct rt_clock *b)
+void rt_pool_bounds(struct rt_joined *joined, const struct rt_side *a, const struct rt_side *b)
 {
-	return rt_map_get(&joined->pool_of, 0, rt_mix(a->number, b->number))
-		       ?: rt_map_get(&joined->pool_of, 0, rt_mix(b->number, a->number));
-}
+	struct rt_clock *ours = clock_of(joined, &a->engine->process);
+	struct rt_clock *theirs = clock_of(joined, &b->engine->process);
+	struct pool *pool = rt_map_get(&joined->pool_of, ours->number, theirs->number);
 
-void rt_pool_bounds(struct rt_job *job, const struct rt_process *ours,
-		    const struct rt_process *theirs, const struct rt_bounds *bounds)
-{
-	struct rt_clock *a = clock_of(job->joined, ours), *b = clock_of(job->joined, theirs);
-	struct rt_pool *pool = pool_between(job->joined, a, b);
-	struct rt_bounds seen;
-
-	if (a == b)
+	if (ours == theirs)
 		return;
 	if (!pool) {
-		pool = rt_allocate(sizeof(*pool));
-		*pool = (struct rt_pool){ .first = a, .second = b };
-		rt_remember(&job->joined->pool_of, 0, rt_mix(a->number, b->number), pool);
-		RT_KEEP(job->joined->pools, pool);
-		RT_KEEP(a->pools, pool);
-		RT_KEEP(b->pools, pool);
+		pool = *ours->last = rt_allocate_for(joined, sizeof(*pool));
+		pool->other = theirs;
+		rt_remember(&joined->pool_of, ours->number, theirs->number, pool);
+		ours->last = &pool->next;
 	}
-	seen = pool->first == a ? *bounds : reversed(bounds);
-	tighten(&pool->bounds.ours_first, seen.ours_first);
-	tighten(&pool->bounds.theirs_first, seen.theirs_first);
+	tighten(&pool->bounds.ours_first, order_between(a, b));
+	tighten(&pool->bounds.theirs_first, order_between(b, a));
 }
 
-/* A wall clock that fits the handshakes with the hosts already settled is left alone. */
+/*
+ * Moves a host's wall clock into the range that its handshakes with the hosts already corrected
+ * allow. A clock that is within that range is left alone.
+ */
 static void correct(struct rt_clock *clock)
 {
 	int64_t low = INT64_MIN, high = INT64_MAX;
 
-	RT_EACH_ITEM(each, clock->pools) {
-		const struct rt_pool *pool = *each;
-		const struct rt_clock *other = pool->first == clock ? pool->second : pool->first;
-		struct rt_bounds seen =
-			pool->first == clock ? pool->bounds : reversed(&pool->bounds);
+	for (const struct pool *pool = clock->pools; pool; pool = pool->next) {
+		const struct rt_clock *other = pool->other;
+		struct rt_bounds seen = pool->bounds;
 
 		if (!other->corrected)
 			continue;
@@ -194,34 +176,26 @@ static void correct(struct rt_clock *clock)
 
 static void correct_neighbours(struct rt_clock *start)
 {
-	RT_LIST(struct rt_clock *) queue = { 0 };
+	RT_SCOPED RT_LIST(struct rt_clock *) queue = { 0 };
 
 	start->corrected = true;
 	RT_KEEP(queue, start);
 	for (size_t i = 0; i < queue.count; i++) {
-		const struct rt_clock *clock = queue.item[i];
-
-		RT_EACH_ITEM(pool, clock->pools) {
-			struct rt_clock *other =
-				(*pool)->first == clock ? (*pool)->second : (*pool)->first;
-
-			if (!other->corrected) {
-				correct(other);
-				RT_KEEP(queue, other);
+		for (struct pool *pool = queue.item[i]->pools; pool; pool = pool->next) {
+			if (!pool->other->corrected) {
+				correct(pool->other);
+				RT_KEEP(queue, pool->other);
 			}
 		}
 	}
-	free(queue.item);
 }
 
 void rt_correct_clocks(struct rt_job *job)
 {
-	struct rt_joined *joined = job->joined;
-
 	RT_EACH_PROCESS(engine, job)
-		clock_of(joined, &engine->process)->corrected = false;
+		clock_of(job->joined, &engine->process)->corrected = false;
 	RT_EACH_PROCESS(engine, job) {
-		struct rt_clock *clock = clock_of(joined, &engine->process);
+		struct rt_clock *clock = clock_of(job->joined, &engine->process);
 
 		if (!clock->corrected)
 			correct_neighbours(clock);
@@ -229,34 +203,19 @@ void rt_correct_clocks(struct rt_job *job)
 	}
 }
 
-void rt_free_clocks(struct rt_joined *joined)
-{
-	RT_EACH_ITEM(clock, joined->clocks) {
-		free((*clock)->pools.item);
-		free(*clock);
-	}
-	RT_EACH_ITEM(pool, joined->pools)
-		free(*pool);
-	free(joined->clocks.item);
-	free(joined->pools.item);
-	rt_map_free(&joined->clock_of);
-	rt_map_free(&joined->pool_of);
-}
-
 struct rt_peer rt_as_peer(const struct rt_job *job, const struct rt_process *ours,
 			  const struct rt_side *theirs)
 {
 	const struct rt_process *other = &theirs->engine->process;
 	const struct rt_clock *a = clock_of(job->joined, ours), *b = clock_of(job->joined, other);
-	const struct rt_pool *pool = pool_between(job->joined, a, b);
-	struct rt_peer peer = {
-		.engine = theirs->engine, .qp = theirs->qp, .id = theirs->id, .one_clock = a == b
-	};
+	const struct pool *pool = rt_map_get(&job->joined->pool_of, a->number, b->number);
+	struct rt_peer peer = { theirs->engine, other, theirs->qp, theirs->id,
+				.one_clock = a == b };
 
 	if (!peer.one_clock)
 		peer.shift = peer.wall_shift = other->wall_offset - ours->wall_offset;
 	if (pool)
-		peer.pooled = pool->first == a ? pool->bounds : reversed(&pool->bounds);
+		peer.pooled = pool->bounds;
 	return peer;
 }
 

@@ -1,14 +1,10 @@
 /* Says under each root cause what followed from it, in a few lines however large the job. */
-#include "diagnosis/job/rules.h"
+#include <signal.h>
+
+#include "diagnosis/job/steps.h"
 
 #define QPS_NAMED 3
 #define KINDS_NAMED 8
-
-/* In both indexes, the key is the root cause's address. */
-static struct rt_failure *root_in(const struct rt_entry *entry)
-{
-	return (struct rt_failure *)(uintptr_t)entry->key;
-}
 
 static uint64_t kind_of(const struct rt_failure *failure)
 {
@@ -25,14 +21,14 @@ static uint64_t kind_of(const struct rt_failure *failure)
 						 : kind;
 }
 
-/* A QP's flushes count once, for the first error that reaches them. */
+/* A QP's flushes are counted once, under the first root cause that claims them. */
 static void claim_flushes(rt_index *flushed, struct rt_map *claimed, struct rt_failure *root,
 			  struct rt_engine *engine, const struct rt_qp *qp)
 {
 	if (!qp || !qp->snapshot.flushed || rt_map_get(claimed, 0, (uintptr_t)qp))
 		return;
 	rt_remember(claimed, 0, (uintptr_t)qp, root);
-	RT_KEEP(*flushed, (struct rt_entry){ (uintptr_t)root, flushed->count, engine, qp });
+	rt_enter(flushed, (uintptr_t)root, flushed->count, engine, qp);
 }
 
 static void find_flushes(const struct rt_job *job, rt_index *flushed, struct rt_map *claimed,
@@ -65,19 +61,17 @@ static size_t run_length(const rt_index *index, size_t first, bool by_minor)
 
 static struct rt_text who_of(const struct rt_entry *entries, size_t count)
 {
-	rt_processes processes = { 0 };
-	struct rt_text text;
+	RT_SCOPED rt_processes processes = { 0 };
 
 	for (size_t i = 0; i < count; i++)
 		RT_KEEP(processes, &entries[i].engine->process);
-	text = rt_processes_text(&processes);
-	free(processes.item);
-	return text;
+	return rt_processes_text(&processes);
 }
 
-static void state_flushes(struct rt_job *job, const struct rt_entry *entries, size_t count)
+static void state_flushes(struct rt_job *job, struct rt_failure *root,
+			  const struct rt_entry *entries, size_t count)
 {
-	rt_lines *then = &root_in(entries)->finding.consequences;
+	rt_lines *then = &root->finding.consequences;
 	uint64_t total = 0;
 
 	for (size_t i = 0; i < count; i++) {
@@ -92,17 +86,16 @@ static void state_flushes(struct rt_job *job, const struct rt_entry *entries, si
 	if (count > QPS_NAMED)
 		rt_add_line(then, "%s flushed (IBV_WC_WR_FLUSH_ERR) on %zu QPs of %s.",
 			    rt_counted(total, "request").text, count, who_of(entries, count).text);
+	rt_number_value(&root->finding, "flushed_requests", total);
 	job->consequences += total;
 }
 
 static void state_kind(const struct rt_entry *entries, size_t count, size_t kinds)
 {
-	rt_lines *then = &root_in(entries)->finding.consequences;
 	const struct rt_failure *first = entries->item;
+	rt_lines *then = &rt_root_of(first)->finding.consequences;
 	const struct rt_finding *finding = &first->finding;
 
-	if (kinds > KINDS_NAMED)
-		return;
 	if (kinds == KINDS_NAMED)
 		rt_add_line(then, "and failures of other kinds.");
 	else if (count == 1 && finding->id == RT_CAUSE_PEER_EXITED)
@@ -116,46 +109,81 @@ static void state_kind(const struct rt_entry *entries, size_t count, size_t kind
 				    : finding->summary);
 }
 
-static bool is_worth_a_line(const struct rt_job *job, struct rt_failure *failure)
+static bool is_worth_a_line(struct rt_failure *failure)
 {
 	const struct rt_failure *root = rt_root_of(failure);
 
-	/* Flushes and killed ranks are told apart. A warning of the same cause adds nothing. */
-	return failure != root && !rt_is_repeat(job, failure) &&
+	/*
+	 * Flushes, waits and killed ranks have lines of their own. A failure with the same cause in
+	 * the same process as its root adds nothing.
+	 */
+	return failure != root && failure->count && failure->event.type != RT_EV_activity &&
 	       !rt_completed_with(failure, IBV_WC_WR_FLUSH_ERR) &&
 	       (failure->finding.id != RT_CAUSE_PEER_EXITED ||
 		failure->engine->process.start.rank < 0) &&
 	       (failure->finding.id != root->finding.id || failure->engine != root->engine);
 }
 
+/* Libraries such as UCX abort at an error. The ranks that a launcher ended have their own line. */
+static void state_crashes(struct rt_job *job)
+{
+	RT_SCOPED rt_index crashed = { 0 };
+
+	RT_EACH_PROCESS(engine, job) {
+		const struct rt_process *process = &engine->process;
+		const struct rt_failure *error = rt_crashed(process) ? rt_last_error(engine) : NULL;
+
+		if (error && (process->start.rank < 0 || rt_faulted(process) ||
+			      rt_root_of(error)->engine == engine))
+			rt_enter(&crashed, (uintptr_t)rt_root_of(error), process->signal, engine,
+				 error);
+	}
+	rt_sort_index(&crashed);
+	for (size_t i = 0, count; i < crashed.count; i += count) {
+		const struct rt_entry *first = &crashed.item[i];
+		struct rt_finding *finding = &rt_root_of(first->item)->finding;
+
+		count = run_length(&crashed, i, true);
+		rt_add_line(&finding->consequences, "%s%s then %s.", count > 1 ? "each of " : "",
+			    who_of(first, count).text,
+			    first->minor == SIGABRT ? "aborted (SIGABRT)"
+						    : rt_ending_text(&first->engine->process).text);
+		rt_number_value(finding, first->minor == SIGABRT ? "aborted" : "crashed", count);
+	}
+	job->consequences += crashed.count;
+}
+
+/* In both indexes, the key is the root cause's address. */
 void rt_list_consequences(struct rt_job *job)
 {
-	rt_index flushed = { 0 }, followers = { 0 };
+	RT_SCOPED rt_index flushed = { 0 }, followers = { 0 };
 	struct rt_map claimed = { 0 };
 	size_t kinds = 0;
 
-	RT_EACH_PROCESS(engine, job) {
-		RT_EACH_FAILURE(failure, engine) {
-			if (failure->finding.severity == RT_INFO)
-				continue;
-			if (failure->finding.severity == RT_ERROR)
-				find_flushes(job, &flushed, &claimed, failure);
-			if (is_worth_a_line(job, failure))
-				RT_KEEP(followers,
-					(struct rt_entry){ (uintptr_t)rt_root_of(failure),
-							   kind_of(failure), engine, failure });
-		}
+	RT_EACH_IN_JOB(engine, failure, job) {
+		if (failure->finding.severity == RT_INFO ||
+		    rt_root_of(failure)->finding.severity == RT_INFO)
+			continue;
+		job->consequences += failure->root && failure->count &&
+				     failure->event.type == RT_EV_activity &&
+				     engine->process.start.rank < 0;
+		if (failure->finding.severity == RT_ERROR)
+			find_flushes(job, &flushed, &claimed, failure);
+		if (is_worth_a_line(failure))
+			rt_enter(&followers, (uintptr_t)rt_root_of(failure), kind_of(failure),
+				 engine, failure);
 	}
 	rt_sort_index(&flushed);
 	rt_sort_index(&followers);
 	for (size_t i = 0; i < followers.count; i += run_length(&followers, i, true)) {
 		kinds = i && followers.item[i - 1].key == followers.item[i].key ? kinds + 1 : 0;
-		state_kind(&followers.item[i], run_length(&followers, i, true), kinds);
+		if (kinds <= KINDS_NAMED)
+			state_kind(&followers.item[i], run_length(&followers, i, true), kinds);
 	}
 	for (size_t i = 0; i < flushed.count; i += run_length(&flushed, i, false))
-		state_flushes(job, &flushed.item[i], run_length(&flushed, i, false));
+		state_flushes(job, (struct rt_failure *)(uintptr_t)flushed.item[i].key,
+			      &flushed.item[i], run_length(&flushed, i, false));
 	job->consequences += followers.count;
-	free(flushed.item);
-	free(followers.item);
+	state_crashes(job);
 	rt_map_free(&claimed);
 }

@@ -1,7 +1,6 @@
 /* Datagrams that the receiver drops, with no error on either side. */
-#include "diagnosis/job/rules.h"
+#include "diagnosis/job/steps.h"
 
-#define GRH_SIZE 40
 #define QKEY_USE_OWN 0x80000000
 
 struct delivery {
@@ -17,17 +16,16 @@ struct delivery {
 static bool may_have_existed(const struct delivery *delivery)
 {
 	const struct rt_peer *peer = &delivery->peer;
-	const struct rt_object *qp = &peer->qp->object;
-	int64_t gone = rt_alive(qp) ? rt_ended_by(&peer->engine->process) : qp->destroyed.time;
+	int64_t gone = rt_gone_by(peer->process, peer->qp);
 
 	return peer->qp->made.qp_type == IBV_QPT_UD &&
-	       !rt_peer_after(peer, qp->created.began, delivery->datagram->time) &&
+	       !rt_peer_after(peer, peer->qp->object.created.began, delivery->datagram->time) &&
 	       !rt_peer_before(peer, gone, delivery->datagram->time);
 }
 
 static void inspect(struct delivery *delivery)
 {
-	const struct rt_process *theirs = &delivery->peer.engine->process;
+	const struct rt_process *theirs = delivery->peer.process;
 	const struct rt_qp *qp = delivery->peer.qp;
 	uint64_t length = delivery->datagram->sent.length;
 	int64_t valid_until;
@@ -36,7 +34,7 @@ static void inspect(struct delivery *delivery)
 	delivery->certain = true;
 	if (qp->attr.attr_mask & IBV_QP_QKEY && qp->attr.qkey != delivery->qkey) {
 		delivery->fault = RT_CAUSE_QKEY_MISMATCH;
-	} else if (delivery->room && valid_until && delivery->room < length + GRH_SIZE) {
+	} else if (delivery->room && valid_until && delivery->room < length + RT_GRH_BYTES) {
 		delivery->fault =
 			delivery->room < length ? RT_CAUSE_RECV_TOO_SMALL : RT_CAUSE_NO_GRH_ROOM;
 		delivery->certain =
@@ -59,14 +57,20 @@ static void conclude(struct rt_failure *failure, const struct rt_engine *sender,
 			    delivery->qkey, peer->qp->attr.qkey);
 		rt_fix(finding, "send with remote_qkey 0x%x, or give the receiving QP qkey 0x%x.",
 		       peer->qp->attr.qkey, delivery->qkey);
+		rt_values(finding, RT_NUMBER("qkey", delivery->qkey),
+			  RT_NUMBER("remote_qkey", sent->remote_qkey),
+			  RT_NUMBER("peer_qkey", peer->qp->attr.qkey));
 	} else {
 		rt_conclude(finding, delivery->fault, confidence,
 			    "a datagram of %s needs %" PRIu64 " with its 40-byte header, but the "
 			    "receive has room for %" PRIu64 ".",
-			    rt_counted(sent->length, "byte").text, sent->length + GRH_SIZE,
+			    rt_counted(sent->length, "byte").text, sent->length + RT_GRH_BYTES,
 			    delivery->room);
 		rt_fix(finding, "post UD receives of at least %s. The data starts at offset 40.",
-		       rt_counted(sent->length + GRH_SIZE, "byte").text);
+		       rt_counted(sent->length + RT_GRH_BYTES, "byte").text);
+		rt_values(finding, RT_NUMBER("message_length", sent->length),
+			  RT_NUMBER("recv_length", delivery->room),
+			  RT_NUMBER("needed_length", sent->length + RT_GRH_BYTES));
 	}
 	rt_evidence(finding, "%s sent %s with remote_qkey 0x%x, at %s.",
 		    rt_qp_text(sender, delivery->sender).text,
@@ -76,28 +80,22 @@ static void conclude(struct rt_failure *failure, const struct rt_engine *sender,
 		rt_evidence(finding, "a key with its top bit set stands for the sending QP's own.");
 	rt_evidence(finding, "%s, made at %s, completed %s.",
 		    rt_qp_text(peer->engine, peer->qp).text,
-		    rt_site_text(peer->engine, &peer->qp->object.created.site).text,
+		    rt_made_at(peer->engine, &peer->qp->object),
 		    rt_counted(peer->qp->snapshot.recv_completed, "receive").text);
 	rt_settle(failure, peer);
 }
 
-static struct rt_failure *failed_receive(const struct rt_peer *peer)
-{
-	RT_EACH_FAILURE(failure, peer->engine)
-		if (failure->qp == peer->qp->object.serial && rt_is_open_error(failure) &&
-		    (rt_completed_with(failure, IBV_WC_LOC_LEN_ERR) ||
-		     failure->finding.id == RT_CAUSE_RECV_TOO_SMALL))
-			return failure;
-	return NULL;
-}
-
 static void report(struct rt_engine *engine, const struct delivery *delivery)
 {
-	struct rt_failure *failure =
-		delivery->fault == RT_CAUSE_QKEY_MISMATCH ? NULL : failed_receive(&delivery->peer);
+	struct rt_failure *failure = RT_FIND_FAILURE_ON(
+		receive, delivery->peer.engine, delivery->peer.qp->object.serial,
+		rt_is_open_error(receive) && (rt_completed_with(receive, IBV_WC_LOC_LEN_ERR) ||
+					      receive->finding.id == RT_CAUSE_RECV_TOO_SMALL));
 
-	if (failure) {
+	if (failure && delivery->fault != RT_CAUSE_QKEY_MISMATCH) {
 		conclude(failure, engine, delivery);
+		rt_name_peer(failure, &(struct rt_peer){ engine, &engine->process, delivery->sender,
+							 .ambiguous = delivery->peer.ambiguous });
 		return;
 	}
 	failure = rt_unseen_failure(engine, delivery->sender);
@@ -106,6 +104,7 @@ static void report(struct rt_engine *engine, const struct delivery *delivery)
 	rt_set_text(&failure->finding.summary, "a datagram was dropped by its receiver");
 	rt_locate(failure, "posted", &delivery->datagram->site);
 	conclude(failure, engine, delivery);
+	rt_name_peer(failure, &delivery->peer);
 	rt_failure_add(failure);
 }
 
@@ -114,25 +113,30 @@ static struct delivery follow(const struct rt_job *job, struct rt_engine *engine
 			      const struct rt_qp *qp, const struct rt_datagram *datagram)
 {
 	const struct rt_process *process = &engine->process;
-	rt_sides named = rt_qps_at(job, &datagram->path, datagram->sent.remote_qpn);
+	RT_SCOPED rt_sides named = rt_qps_at(job, &datagram->path, datagram->sent.remote_qpn);
+	const struct rt_side ours = { engine, qp, NULL };
 	struct delivery found = { 0 };
 	uint32_t qkey = datagram->sent.remote_qkey;
 	size_t owners = 0;
 
-	if (qkey & QKEY_USE_OWN && !rt_is_soft_roce(rt_device_of(process, &qp->object)))
+	if (qkey & QKEY_USE_OWN && !rt_adapter_for(process, &qp->object)->ignores_qkey_top_bit)
 		qkey = qp->attr.qkey;
 	RT_EACH_ITEM(theirs, named) {
 		struct delivery next = { qp, datagram, qkey,
 					 .peer = rt_as_peer(job, process, theirs) };
 
-		if (rt_other_jobs(process, &theirs->engine->process) || !may_have_existed(&next))
+		if (rt_other_jobs(process, &theirs->engine->process) ||
+		    rt_other_subnets(&ours, &datagram->path, theirs) || !may_have_existed(&next))
 			continue;
 		inspect(&next);
 		if (!owners++ || found.fault != RT_CAUSE_UNEXPLAINED)
 			found = next;
 	}
-	free(named.item);
-	/* The QP that had the number in another run would usually have received something. */
+
+	/*
+	 * Unless the clocks are tied, the QP may be one that had the number in another run. That is
+	 * likely if it has received something.
+	 */
 	if (found.peer.qp)
 		found.peer.ambiguous = owners > 1 || (!rt_clocks_are_tied(&found.peer) &&
 						      found.peer.qp->snapshot.recv_completed);
@@ -141,14 +145,12 @@ static struct delivery follow(const struct rt_job *job, struct rt_engine *engine
 
 void rt_check_datagrams(const struct rt_job *job, struct rt_engine *engine, const struct rt_qp *qp)
 {
-	const struct rt_ev_port_limits *limits = rt_port_limits(
-		&engine->process.host, rt_device_of(&engine->process, &qp->object)->name.text,
-		rt_port_number(&engine->process, qp));
+	const struct rt_ev_port_limits *limits = rt_port_limits(RT_PORT_OF(&engine->process, qp));
 
 	RT_EACH_ITEM(datagram, qp->datagrams) {
 		struct delivery delivery;
 
-		/* One above the MTU never left, and the sender has said so itself. */
+		/* A datagram above the MTU never left, and the sender's own rules report it. */
 		if (limits && datagram->sent.length > rt_mtu_bytes(limits->active_mtu))
 			continue;
 		delivery = follow(job, engine, qp, datagram);

@@ -1,19 +1,23 @@
-/* Sorted indexes and the hashes that key them. */
-#include "diagnosis/job/join.h"
+#include "diagnosis/job/index.h"
 
-void *rt_allocate(size_t size)
+void (*rt_when_out_of_memory)(void) __attribute__((noreturn)) = abort;
+
+void rt_free_items(void *list)
 {
-	void *memory = calloc(1, size);
+	free(*(void **)list);
+}
 
-	if (!memory)
-		abort();
-	return memory;
+void *rt_checked(void *allocated)
+{
+	if (!allocated)
+		rt_when_out_of_memory();
+	return allocated;
 }
 
 void rt_remember(struct rt_map *map, uint32_t kind, uint64_t key, void *value)
 {
 	if (!rt_map_put(map, kind, key, value))
-		abort();
+		rt_when_out_of_memory();
 }
 
 uint64_t rt_mix(uint64_t hash, uint64_t value)
@@ -27,6 +31,12 @@ uint64_t rt_mix_text(uint64_t hash, const char *text)
 	for (; text && *text; text++)
 		hash = rt_mix(hash, (unsigned char)*text);
 	return rt_mix(hash, 0);
+}
+
+void rt_enter(rt_index *index, uint64_t key, uint64_t minor, struct rt_engine *engine,
+	      const void *item)
+{
+	RT_KEEP(*index, (struct rt_entry){ key, minor, engine, item });
 }
 
 static int by_key(const void *first, const void *second)

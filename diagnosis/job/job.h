@@ -1,16 +1,16 @@
 /* The diagnosis of a whole job: every process's engine, joined. */
-#ifndef RT_JOB_H
-#define RT_JOB_H
+#pragma once
 
-#include "diagnosis/rules/rules.h"
+#include "diagnosis/engine/failure.h"
 
 struct rt_job {
 	RT_LIST(struct rt_engine *) engines;
 	RT_LIST(struct rt_failure *) findings; /* after rt_judge(): root causes, worst first */
 	rt_lines gaps;
 	size_t consequences;
-	const char
-		*only_job; /* if set, the loader keeps only processes with this launcher's job id */
+	bool lacks_ranks;     /* one below the highest has no trace */
+	bool has_cut_ranks;   /* the trace of one stops without an end */
+	const char *only_job; /* if set, the loader keeps only the processes with this job id */
 	bool whole; /* asks the loader for every object, and then says whether it kept them all */
 	struct rt_joined *joined;
 };
@@ -20,24 +20,34 @@ struct rt_job {
 	     (job)->engines.count && at_ < (job)->engines.item + (job)->engines.count && \
 	     ((engine) = *at_);                                                          \
 	     at_++)
+#define RT_EACH_QP(engine, qp, job)  \
+	RT_EACH_PROCESS(engine, job) \
+		RT_EACH_OBJECT(const struct rt_qp, qp, &(engine)->process, RT_KIND_QP)
+#define RT_EACH_IN_JOB(engine, failure, job) \
+	RT_EACH_PROCESS(engine, job)         \
+		RT_EACH_FAILURE(failure, engine)
 
-/* One host's clock read `earlier` before another's read `later`. */
+/*
+ * Two events whose order is certain: one host's clock read `earlier` at the first, and another's
+ * read `later` at the second.
+ */
 struct rt_order {
 	bool known;
 	int64_t earlier, later;
 };
 
-/* Between them, these bound the difference between two clocks. */
+/* An order in each direction. Together they bound the difference between two clocks. */
 struct rt_bounds {
 	struct rt_order ours_first, theirs_first;
 };
 
 /* The other end of a connection. */
 struct rt_peer {
-	struct rt_engine *engine; /* NULL if it is not in the traces */
+	struct rt_engine *engine;	  /* NULL if it is not in the traces */
+	const struct rt_process *process; /* the engine's */
 	const struct rt_qp *qp;
 	const struct rt_id *id;
-	bool ambiguous; /* another fits nearly as well */
+	bool ambiguous; /* another process or connection fits nearly as well */
 	bool one_clock;
 	struct rt_bounds own, pooled; /* from this connection, and from all between the hosts */
 	int64_t shift;		      /* the best guess at our clock minus theirs */
@@ -65,5 +75,3 @@ bool rt_same_kernel(const struct rt_process *a, const struct rt_process *b);
 /* True only if the order is certain, whatever the hosts' clocks say. */
 bool rt_peer_before(const struct rt_peer *peer, int64_t peer_time, int64_t our_time);
 bool rt_peer_after(const struct rt_peer *peer, int64_t peer_time, int64_t our_time);
-
-#endif

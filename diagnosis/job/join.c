@@ -4,15 +4,19 @@
  * key can have several ends on each side; the passes go from the surest way to pair them to the
  * least sure.
  */
-#include <string.h>
+#include "diagnosis/job/facts.h"
 
-#include "diagnosis/job/join.h"
+struct rt_link {
+	struct rt_side ends[2];
+	bool ambiguous;
+};
 
 struct candidate {
 	struct rt_side end;
 	uint64_t key, group;
 	int64_t wall;
 	bool side, paired;
+	bool contested; /* an end on another device had the same key at the same time */
 };
 
 typedef RT_LIST(struct candidate) candidates;
@@ -23,11 +27,15 @@ struct group {
 	size_t count[2];
 };
 
+uint64_t rt_job_key(const struct rt_process *process)
+{
+	return process->start.job_id.text[0] ? rt_mix_text(0, process->start.job_id.text)
+					     : process->run;
+}
+
 bool rt_same_job(const struct rt_process *a, const struct rt_process *b)
 {
-	if (a->start.job_id.text[0] || b->start.job_id.text[0])
-		return !strcmp(a->start.job_id.text, b->start.job_id.text);
-	return a == b || (a->run && a->run == b->run);
+	return a == b || (rt_job_key(a) && rt_job_key(a) == rt_job_key(b));
 }
 
 bool rt_other_jobs(const struct rt_process *a, const struct rt_process *b)
@@ -35,9 +43,10 @@ bool rt_other_jobs(const struct rt_process *a, const struct rt_process *b)
 	return a->start.job_id.text[0] && b->start.job_id.text[0] && !rt_same_job(a, b);
 }
 
-struct rt_side rt_side_at(struct rt_engine *engine, const struct rt_qp *qp)
+void *rt_allocate_for(struct rt_joined *joined, size_t size)
 {
-	return (struct rt_side){ engine, qp, rt_by_serial(&engine->process, qp->id) };
+	RT_KEEP(joined->owned, rt_allocate(size));
+	return joined->owned.item[joined->owned.count - 1];
 }
 
 static struct rt_link *link_of(const struct rt_job *job, const void *object)
@@ -46,30 +55,21 @@ static struct rt_link *link_of(const struct rt_job *job, const void *object)
 				     : NULL;
 }
 
-bool rt_is_paired(const struct rt_job *job, const struct rt_qp *qp)
-{
-	return link_of(job, qp);
-}
-
-static bool psns_differ(const struct rt_qp *from, const struct rt_qp *to)
+bool rt_psns_differ(const struct rt_qp *from, const struct rt_qp *to)
 {
 	return from->attr.attr_mask & IBV_QP_SQ_PSN &&
 	       (from->attr.sq_psn ^ to->attr.rq_psn) & RT_PSN_MASK;
 }
 
-/* Ends of two different runs look like this, where each run's other half was not recorded. */
-static bool may_be_strangers(const struct rt_side *a, const struct rt_side *b)
+/*
+ * When each of two runs had only one side recorded, their ends can have matching numbers. Only the
+ * PSNs, which then differ in both directions, hint that they never met.
+ */
+static bool may_be_of_different_runs(const struct rt_side *a, const struct rt_side *b)
 {
 	return !a->id && !rt_same_kernel(&a->engine->process, &b->engine->process) &&
 	       !rt_same_job(&a->engine->process, &b->engine->process) &&
-	       psns_differ(a->qp, b->qp) && psns_differ(b->qp, a->qp);
-}
-
-static bool fits_wall_clocks(const struct rt_side *a, const struct rt_side *b)
-{
-	struct rt_bounds bounds = rt_handshake_bounds(a, b);
-
-	return rt_wall_clocks_agree(&bounds, &a->engine->process, &b->engine->process);
+	       rt_psns_differ(a->qp, b->qp) && rt_psns_differ(b->qp, a->qp);
 }
 
 static bool can_pair(const struct rt_job *job, const struct rt_side *a, const struct rt_side *b)
@@ -77,11 +77,14 @@ static bool can_pair(const struct rt_job *job, const struct rt_side *a, const st
 	const struct rt_process *ours = &a->engine->process, *theirs = &b->engine->process;
 	struct rt_bounds bounds = rt_handshake_bounds(a, b);
 	struct rt_peer peer = rt_as_peer(job, ours, b);
+	struct rt_path path = a->qp ? rt_path_of(&a->qp->attr) : (struct rt_path){ 0 };
 
+	if (!a->id && rt_other_subnets(a, &path, b))
+		return false;
 	if (peer.one_clock || rt_other_jobs(ours, theirs)) {
-		if (rt_wall_clocks_agree(&bounds, ours, theirs))
+		if (rt_fits_wall_clocks(a, b))
 			return true;
-		/* Two jobs can talk, but then more than a QP number must show it. */
+		/* Two jobs can talk to each other, but matching QP numbers do not show it. */
 		if (peer.one_clock || !a->id)
 			return false;
 	}
@@ -91,19 +94,16 @@ static bool can_pair(const struct rt_job *job, const struct rt_side *a, const st
 static void add_link(struct rt_job *job, const struct rt_side *a, const struct rt_side *b,
 		     bool ambiguous)
 {
-	struct rt_link *link = rt_allocate(sizeof(*link));
-	struct rt_bounds bounds = rt_handshake_bounds(a, b);
-
-	*link = (struct rt_link){ { *a, *b }, ambiguous || may_be_strangers(a, b) };
-	RT_KEEP(job->joined->links, link);
+	struct rt_link *link = rt_allocate_for(job->joined, sizeof(*link));
+	*link = (struct rt_link){ { *a, *b }, ambiguous || may_be_of_different_runs(a, b) };
 	for (int i = 0; i < 2; i++) {
 		if (a->qp && b->qp)
 			rt_remember(&job->joined->link_of, 0, (uintptr_t)link->ends[i].qp, link);
 		if (a->id && b->id)
 			rt_remember(&job->joined->link_of, 0, (uintptr_t)link->ends[i].id, link);
+		if (!ambiguous)
+			rt_pool_bounds(job->joined, &link->ends[i], &link->ends[!i]);
 	}
-	if (!ambiguous)
-		rt_pool_bounds(job, &a->engine->process, &b->engine->process, &bounds);
 }
 
 static void pair(struct rt_job *job, struct candidate *a, struct candidate *b, bool ambiguous)
@@ -114,20 +114,50 @@ static void pair(struct rt_job *job, struct candidate *a, struct candidate *b, b
 	a->paired = b->paired = true;
 }
 
-/* Where the wall clocks are right, this settles them before anything doubtful is pooled. */
+/*
+ * Pairs the only two ends with a key, if the wall clocks agree. This goes first, so that a doubtful
+ * pairing cannot spoil the bounds between two hosts' clocks.
+ */
 static void pair_the_obvious(struct rt_job *job, const struct group *group)
 {
 	if (group->count[0] == 1 && group->count[1] == 1 &&
-	    fits_wall_clocks(&group->side[0]->end, &group->side[1]->end))
+	    rt_fits_wall_clocks(&group->side[0]->end, &group->side[1]->end))
 		pair(job, group->side[0], group->side[1], false);
 }
 
-/* As many on each side pair off in order, if one difference between the clocks suits them all. */
+/*
+ * LIDs are unique only within a subnet, so with one subnet for each rail, several connections can
+ * have the same key at once. Their order in time then says nothing.
+ */
+static bool mark_contested(const struct group *group)
+{
+	struct candidate *all = group->side[0];
+	size_t count = group->count[0] + group->count[1];
+	bool found = false;
+
+	for (size_t i = 1; i < count && !found && !all->end.id; i++) {
+		const struct rt_side *older = &all[i - 1].end, *newer = &all[i].end;
+		const struct rt_process *process = &older->engine->process;
+
+		found = all[i - 1].side == all[i].side &&
+			rt_device_key(process, &older->qp->object) !=
+				rt_device_key(&newer->engine->process, &newer->qp->object) &&
+			rt_gone_by(process, older->qp) + process->wall_offset > all[i].wall;
+	}
+	for (size_t i = 0; found && i < count; i++)
+		all[i].contested = true;
+	return found;
+}
+
+/*
+ * If both sides have equally many ends, they pair off in order, provided that one difference
+ * between the clocks suits them all.
+ */
 static void pair_in_order(struct rt_job *job, const struct group *group)
 {
 	const struct candidate *ours = group->side[0], *theirs = group->side[1];
 
-	if (group->count[0] != group->count[1])
+	if (mark_contested(group) || group->count[0] != group->count[1])
 		return;
 	for (size_t i = 0; i < group->count[0]; i++) {
 		int64_t lag = theirs[i].wall - ours[i].wall - (theirs[0].wall - ours[0].wall);
@@ -165,22 +195,13 @@ static void pair_the_nearest(struct rt_job *job, const struct group *group)
 		struct rt_peer peer = rt_as_peer(job, &ours->end.engine->process, &theirs->end);
 
 		if (nearest(group, 0, theirs->wall) == ours)
-			pair(job, ours, theirs, !rt_clocks_are_tied(&peer));
+			pair(job, ours, theirs, ours->contested || !rt_clocks_are_tied(&peer));
 	}
-}
-
-static uint64_t nothing_more(const struct candidate *candidate)
-{
-	(void)candidate;
-	return 0;
 }
 
 static uint64_t its_job(const struct candidate *candidate)
 {
-	const struct rt_process *process = &candidate->end.engine->process;
-
-	return process->start.job_id.text[0] ? rt_mix_text(0, process->start.job_id.text)
-					     : process->run;
+	return rt_job_key(&candidate->end.engine->process);
 }
 
 static uint64_t its_psns(const struct candidate *candidate)
@@ -192,14 +213,21 @@ static uint64_t its_psns(const struct candidate *candidate)
 	return candidate->side ? rt_mix(sent, expected) : rt_mix(expected, sent);
 }
 
-static const struct pass {
-	uint64_t (*also_by)(const struct candidate *candidate);
-	void (*pair)(struct rt_job *job, const struct group *group);
-} passes[] = {
-	{ nothing_more, pair_the_obvious }, { nothing_more, pair_in_order },
-	{ its_job, pair_in_order },	    { its_psns, pair_in_order },
-	{ nothing_more, pair_the_nearest },
-};
+static uint64_t its_subnet_manager(const struct candidate *candidate)
+{
+	const struct rt_side *end = &candidate->end;
+
+	return candidate->contested ? rt_subnet_manager(&end->engine->process, end->qp) : 0;
+}
+
+/* A rail usually joins the devices with the same name. */
+static uint64_t its_rail(const struct candidate *candidate)
+{
+	const struct rt_side *end = &candidate->end;
+
+	return candidate->contested ? rt_mix_text(0, rt_device_name(&end->engine->process, end->qp))
+				    : 0;
+}
 
 static int by_group(const void *first, const void *second)
 {
@@ -216,12 +244,15 @@ static int64_t made_at(const struct rt_side *end)
 	return end->id->passive ? end->id->object.created.time : end->id->asked.time;
 }
 
-static void run_pass(struct rt_job *job, candidates *left, const struct pass *pass)
+/* Groups the candidates by their key, and by `also_by` unless that is NULL. */
+static void run_pass(struct rt_job *job, candidates *left,
+		     uint64_t (*also_by)(const struct candidate *candidate),
+		     void (*pair_group)(struct rt_job *job, const struct group *group))
 {
 	size_t kept = 0;
 
 	RT_EACH_ITEM(candidate, *left) {
-		candidate->group = rt_mix(candidate->key, pass->also_by(candidate));
+		candidate->group = rt_mix(candidate->key, also_by ? also_by(candidate) : 0);
 		candidate->wall =
 			made_at(&candidate->end) + candidate->end.engine->process.wall_offset;
 	}
@@ -233,7 +264,7 @@ static void run_pass(struct rt_job *job, candidates *left, const struct pass *pa
 			group.count[left->item[next].side]++;
 		group.side[1] = group.side[0] + group.count[0];
 		if (group.count[0] && group.count[1])
-			pass->pair(job, &group);
+			pair_group(job, &group);
 	}
 	RT_EACH_ITEM(candidate, *left)
 		if (!candidate->paired)
@@ -244,91 +275,82 @@ static void run_pass(struct rt_job *job, candidates *left, const struct pass *pa
 /* Leaves in the list those that found no partner. */
 static void pair_all(struct rt_job *job, candidates *left)
 {
-	for (size_t i = 0; i < RT_COUNT(passes); i++) {
-		if (passes[i].pair == pair_the_nearest)
-			rt_correct_clocks(job);
-		run_pass(job, left, &passes[i]);
-	}
+	run_pass(job, left, NULL, pair_the_obvious);
+	run_pass(job, left, NULL, pair_in_order);
+	run_pass(job, left, its_job, pair_in_order);
+	run_pass(job, left, its_psns, pair_in_order);
+	run_pass(job, left, its_subnet_manager, pair_in_order);
+	rt_correct_clocks(job);
+	run_pass(job, left, its_rail, pair_the_nearest);
+	run_pass(job, left, NULL, pair_the_nearest);
 }
 
-uint64_t rt_endpoint_key(const struct rt_address *address)
+static void add_candidate(candidates *all, const struct rt_side *end, uint64_t own, uint64_t other,
+			  bool side)
 {
-	return rt_mix(rt_address_hash(&address->addr), address->port);
+	uint64_t key = side ? rt_mix(other, own) : rt_mix(own, other);
+
+	RT_KEEP(*all, (struct candidate){ *end, key, .side = side });
 }
 
 static void pair_ids(struct rt_job *job)
 {
-	candidates ids = { 0 };
+	RT_SCOPED candidates ids = { 0 };
 
 	RT_EACH_PROCESS(engine, job) {
 		RT_EACH_OBJECT(const struct rt_id, id, &engine->process, RT_KIND_ID) {
 			uint64_t own = rt_endpoint_key(&id->src), other = rt_endpoint_key(&id->dst);
+			struct rt_side end = { engine, rt_by_serial(&engine->process, id->qp), id };
 
 			if (id->passive || rt_happened(&id->asked))
-				RT_KEEP(ids,
-					(struct candidate){
-						.end = { engine,
-							 rt_by_serial(&engine->process, id->qp),
-							 id },
-						.key = id->passive ? rt_mix(other, own)
-								   : rt_mix(own, other),
-						.side = id->passive });
+				add_candidate(&ids, &end, own, other, id->passive);
 		}
 	}
 	pair_all(job, &ids);
 	RT_EACH_ITEM(left, ids)
 		if (!left->side && !rt_happened(&left->end.id->established))
-			RT_KEEP(job->joined->untaken,
-				(struct rt_entry){ rt_endpoint_key(&left->end.id->dst), 0,
-						   left->end.engine, left->end.id });
+			rt_enter(&job->joined->untaken, rt_endpoint_key(&left->end.id->dst), 0,
+				 left->end.engine, left->end.id);
 	rt_sort_index(&job->joined->untaken);
-	free(ids.item);
 }
 
 static bool needs_pairing(const struct rt_job *job, const struct rt_qp *qp)
 {
-	return rt_has_destination(qp) && !rt_is_paired(job, qp);
+	return rt_has_destination(qp) && !link_of(job, qp);
 }
 
 static void pair_qps(struct rt_job *job)
 {
-	candidates qps = { 0 };
+	RT_SCOPED candidates qps = { 0 };
 
-	RT_EACH_PROCESS(engine, job) {
-		const struct rt_process *process = &engine->process;
+	RT_EACH_QP(engine, qp, job) {
+		struct rt_path path = rt_path_of(&qp->attr);
+		struct rt_side end = { engine, qp, NULL };
+		uint64_t own, other;
 
-		RT_EACH_OBJECT(const struct rt_qp, qp, process, RT_KIND_QP) {
-			struct rt_path path = rt_path_of(&qp->attr);
-			struct rt_side end = { engine, qp, NULL };
-			uint64_t own, other;
-
-			if (!needs_pairing(job, qp))
-				continue;
-			own = rt_mix(rt_source_key(process, qp), qp->made.qp_num);
-			other = rt_mix(rt_destination_key(process, qp, &path),
-				       qp->attr.dest_qp_num);
-			if (own == other)
-				add_link(job, &end, &end, false);
-			else
-				RT_KEEP(qps,
-					(struct candidate){ .end = end,
-							    .key = own < other ? rt_mix(own, other)
-									       : rt_mix(other, own),
-							    .side = own < other });
-		}
+		if (!needs_pairing(job, qp))
+			continue;
+		own = rt_mix(rt_source_key(&engine->process, qp), qp->made.qp_num);
+		other = rt_mix(rt_destination_key(&engine->process, qp, &path),
+			       qp->attr.dest_qp_num);
+		if (own == other)
+			add_link(job, &end, &end, false);
+		else
+			add_candidate(&qps, &end, own, other, own < other);
 	}
 	pair_all(job, &qps);
-	free(qps.item);
 }
 
-/* A port has several addresses, and a QP can name another than the one that its peer sends from. */
+/*
+ * A port has several addresses, and a QP may send to one of them while its peer sends from another.
+ * Their keys then differ, so this pairs them by device instead.
+ */
 static void pair_by_device(struct rt_job *job, const struct rt_side *ours)
 {
-	const struct rt_process *process = &ours->engine->process;
 	struct rt_path path = rt_path_of(&ours->qp->attr);
-	uint64_t source = rt_source_key(process, ours->qp);
-	uint64_t destination = rt_destination_key(process, ours->qp, &path);
-	rt_sides named = rt_qps_at(job, &path, ours->qp->attr.dest_qp_num);
+	uint64_t source = rt_source_key(&ours->engine->process, ours->qp);
+	uint64_t destination = rt_destination_key(&ours->engine->process, ours->qp, &path);
+	RT_SCOPED rt_sides named = rt_qps_at(job, &path, ours->qp->attr.dest_qp_num);
 	const struct rt_side *found = NULL;
 	size_t count = 0;
 
@@ -336,34 +358,30 @@ static void pair_by_device(struct rt_job *job, const struct rt_side *ours)
 		const struct rt_process *other = &theirs->engine->process;
 		struct rt_path back = rt_path_of(&theirs->qp->attr);
 
-		theirs->id = NULL;
 		if (!needs_pairing(job, theirs->qp) ||
 		    theirs->qp->attr.dest_qp_num != ours->qp->made.qp_num ||
 		    (rt_source_key(other, theirs->qp) == destination &&
 		     rt_destination_key(other, theirs->qp, &back) == source) ||
 		    !rt_reaches(job, theirs->qp, ours) || !can_pair(job, ours, theirs))
 			continue;
-		if (!count++ || fits_wall_clocks(ours, theirs))
+		if (!count++ || rt_fits_wall_clocks(ours, theirs))
 			found = theirs;
 	}
 	if (found)
 		add_link(job, ours, found, count > 1);
-	free(named.item);
 }
 
-static void index_stray(struct rt_job *job, struct rt_engine *engine, const struct rt_qp *qp)
+static void index_unpaired(struct rt_job *job, struct rt_engine *engine, const struct rt_qp *qp)
 {
 	uint64_t own = rt_device_key(&engine->process, &qp->object);
 	struct rt_path path = rt_path_of(&qp->attr);
-	rt_keys devices = rt_devices_at(job, &path);
+	RT_SCOPED rt_keys devices = rt_devices_at(job, &path);
 
 	RT_EACH_ITEM(device, devices)
-		RT_KEEP(job->joined->strays, (struct rt_entry){ *device, own, engine, qp });
+		rt_enter(&job->joined->unpaired, *device, own, engine, qp);
 	if (!devices.count)
-		RT_KEEP(job->joined->lost,
-			(struct rt_entry){ rt_mix(qp->made.qp_num, qp->attr.dest_qp_num), own,
-					   engine, qp });
-	free(devices.item);
+		rt_enter(&job->joined->unpaired, rt_mix(qp->made.qp_num, qp->attr.dest_qp_num), own,
+			 engine, qp);
 }
 
 void rt_join(struct rt_job *job)
@@ -374,16 +392,13 @@ void rt_join(struct rt_job *job)
 	rt_index_places(job);
 	pair_ids(job);
 	pair_qps(job);
-	RT_EACH_PROCESS(engine, job)
-		RT_EACH_OBJECT(const struct rt_qp, qp, &engine->process, RT_KIND_QP)
-			if (needs_pairing(job, qp))
-				pair_by_device(job, &(struct rt_side){ engine, qp, NULL });
-	RT_EACH_PROCESS(engine, job)
-		RT_EACH_OBJECT(const struct rt_qp, qp, &engine->process, RT_KIND_QP)
-			if (needs_pairing(job, qp) && !qp->id)
-				index_stray(job, engine, qp);
-	rt_sort_index(&job->joined->strays);
-	rt_sort_index(&job->joined->lost);
+	RT_EACH_QP(engine, qp, job)
+		if (needs_pairing(job, qp))
+			pair_by_device(job, &(struct rt_side){ engine, qp, NULL });
+	RT_EACH_QP(engine, qp, job)
+		if (needs_pairing(job, qp) && !qp->id)
+			index_unpaired(job, engine, qp);
+	rt_sort_index(&job->joined->unpaired);
 	rt_correct_clocks(job);
 }
 
@@ -400,30 +415,27 @@ struct rt_peer rt_find_peer(const struct rt_job *job, const struct rt_engine *en
 	peer = rt_as_peer(job, &engine->process, &link->ends[!second]);
 	peer.own = rt_handshake_bounds(&link->ends[second], &link->ends[!second]);
 	peer.ambiguous = link->ambiguous;
-	/* Two ends connect at about the same time, which a wall clock a second out would hide. */
+	/*
+	 * Two ends connect at about the same time, which is a better guide to the difference
+	 * between their clocks than a wall clock that may be a second out.
+	 */
 	rt_align(&peer, made_at(&link->ends[!second]), made_at(&link->ends[second]));
 	if (!peer.id && peer.qp)
-		peer.id = rt_by_serial(&peer.engine->process, peer.qp->id);
+		peer.id = rt_by_serial(peer.process, peer.qp->id);
 	return peer;
 }
 
-void rt_unjoin(struct rt_job *job)
+void rt_unjoin(struct rt_joined *joined)
 {
-	struct rt_joined *joined = job->joined;
-
-	if (!joined)
-		return;
-	RT_EACH_ITEM(link, joined->links)
-		free(*link);
-	free(joined->links.item);
+	RT_EACH_ITEM(memory, joined->owned)
+		free(*memory);
+	free(joined->owned.item);
 	free(joined->addresses.item);
 	free(joined->numbers.item);
-	free(joined->strays.item);
-	free(joined->lost.item);
+	free(joined->unpaired.item);
 	free(joined->untaken.item);
 	rt_map_free(&joined->link_of);
-	rt_map_free(&joined->repeats);
-	rt_free_clocks(joined);
+	rt_map_free(&joined->clock_of);
+	rt_map_free(&joined->pool_of);
 	free(joined);
-	job->joined = NULL;
 }

@@ -1,30 +1,21 @@
 /* When one rank dies, its launcher kills the rest, often before any of them sees an error. */
 #include <signal.h>
 
-#include "diagnosis/job/rules.h"
+#include "diagnosis/job/steps.h"
 
 /* Signals that are sent to a whole job arrive within this of each other. */
 #define TOGETHER_NS (500 * RT_NS_PER_MS)
 
 #define REACTION_NS (5 * RT_NS_PER_SECOND) /* from a rank's end to the launcher's signal */
-#define SIGNAL_STATUS 128
 
-/* The ranks of one run. */
-struct run {
-	const struct rt_entry *first, *end;
-};
-
-#define EACH_RANK(rank, run) \
-	for (const struct rt_entry *rank = (run)->first; (rank) < (run)->end; (rank)++)
-
-static bool is_known(const struct rt_process *process)
+static bool has_status(const struct rt_process *process)
 {
 	return process->signal || process->exited;
 }
 
 static bool ended_badly(const struct rt_process *process)
 {
-	if (is_known(process))
+	if (has_status(process))
 		return process->signal || process->exit_status;
 	/* Healthy programs, too, leave through _exit. */
 	return rt_has_ended(process) && rt_open_qp(process) &&
@@ -50,89 +41,80 @@ static int64_t earliest_end(const struct rt_process *process)
 /* True if it ended too soon after the first to be the launcher's answer to that. */
 static bool ended_with(const struct rt_process *process, const struct rt_process *first)
 {
-	return earliest_end(process) <= latest_end(first) + (is_known(first) ? TOGETHER_NS : 0);
+	return earliest_end(process) <= latest_end(first) + (has_status(first) ? TOGETHER_NS : 0);
 }
 
 /* The rank that ended first, or one that was killed outright at about that time. */
-static struct rt_engine *first_to_go(const struct run *run)
+static struct rt_engine *first_to_go(const struct rt_job *run)
 {
 	struct rt_engine *first = NULL, *killed = NULL;
 
-	EACH_RANK(rank, run) {
-		const struct rt_process *process = &rank->engine->process;
+	RT_EACH_PROCESS(rank, run) {
+		const struct rt_process *process = &rank->process;
 
 		if (!ended_badly(process))
 			continue;
 		if (!first || latest_end(process) < latest_end(&first->process))
-			first = rank->engine;
+			first = rank;
 		if ((process->signal == SIGKILL || rt_crashed(process)) &&
 		    (!killed || latest_end(process) < latest_end(&killed->process)))
-			killed = rank->engine;
+			killed = rank;
 	}
-	/* A launcher follows SIGTERM with SIGKILL, but a rank's own exit can beat the news. */
+	/*
+	 * A launcher sends SIGKILL after SIGTERM, so a SIGKILL that follows another signal is no
+	 * cause. But a rank can exit in answer to a kill before the kill itself is recorded.
+	 */
 	if (killed && ended_with(&killed->process, &first->process) &&
 	    (!first->process.signal || rt_crashed(&killed->process)))
 		return killed;
 	return first;
 }
 
-struct census {
-	size_t ranks, alike, with_it;
-	size_t killed, later, survivors;
-};
-
-static struct census count_endings(const struct run *run, const struct rt_process *first)
-{
-	struct census census = { 0 };
-
-	EACH_RANK(rank, run) {
-		const struct rt_process *process = &rank->engine->process;
-		bool bad = ended_badly(process), with_it = ended_with(process, first);
-
-		census.ranks++;
-		census.alike += bad && ended_alike(process, first);
-		census.with_it += bad && with_it;
-		census.later += bad && !with_it;
-		census.killed += bad && !process->exited;
-		census.survivors +=
-			!with_it || (bad && is_known(process) && !ended_alike(process, first));
-	}
-	return census;
-}
-
 /* Returns false if the job may just as well have been killed whole. */
-static bool stands_out(const struct run *run, const struct rt_process *first,
+static bool stands_out(const struct rt_job *run, const struct rt_process *first,
 		       enum rt_confidence *confidence)
 {
-	struct census census = count_endings(run, first);
-	bool few_alike = census.alike == 1 || census.alike * 2 < census.ranks;
+	size_t ranks = run->engines.count;
+	size_t alike = 0, at_once = 0, later = 0; /* ended badly, compared with the first */
+	size_t killed = 0;			  /* ended badly, and not through exit */
+	size_t survivors = 0;			  /* were not ended by whatever ended the first */
+	bool few_alike;
 
+	RT_EACH_PROCESS(rank, run) {
+		const struct rt_process *process = &rank->process;
+		bool bad = ended_badly(process), with_it = ended_with(process, first);
+
+		alike += bad && ended_alike(process, first);
+		at_once += bad && with_it;
+		later += bad && !with_it;
+		killed += bad && !process->exited;
+		survivors +=
+			!with_it || (bad && has_status(process) && !ended_alike(process, first));
+	}
+	few_alike = alike == 1 || alike * 2 < ranks;
 	*confidence = RT_LIKELY;
-	if (census.ranks < 2)
+	if (ranks < 2)
 		return false;
-	if (rt_crashed(first) || (first->signal == SIGKILL && few_alike && census.survivors)) {
+	if (rt_crashed(first) || (first->signal == SIGKILL && few_alike && survivors)) {
 		*confidence = RT_CONFIRMED;
 		return true;
 	}
-	/* A handler, or a shell, passes on a signal as this plus its number. */
 	if (first->exited)
-		return few_alike && census.killed &&
-		       first->exit_status != SIGNAL_STATUS + SIGTERM &&
-		       first->exit_status != SIGNAL_STATUS + SIGINT;
-	if (first->signal == SIGKILL && census.alike * 2 < census.ranks)
+		return few_alike && killed && !rt_was_told_to_end(first);
+	if (first->signal == SIGKILL && alike * 2 < ranks)
 		return true;
-	return census.with_it * 2 < census.ranks && census.later;
+	return at_once * 2 < ranks && later;
 }
 
 /* MPI_Finalize closes the QPs. When a rank leaves without it, even with 0, mpirun ends the job. */
-static struct rt_engine *left_unfinalized(const struct run *run, const struct rt_process *killed)
+static struct rt_engine *left_unfinalized(const struct rt_job *run, const struct rt_process *killed)
 {
 	struct rt_engine *found = NULL;
 
 	if (killed->exited || rt_crashed(killed))
 		return NULL;
-	EACH_RANK(rank, run) {
-		const struct rt_process *process = &rank->engine->process;
+	RT_EACH_PROCESS(rank, run) {
+		const struct rt_process *process = &rank->process;
 
 		if (!process->exited || process->exit_status)
 			continue;
@@ -140,18 +122,18 @@ static struct rt_engine *left_unfinalized(const struct run *run, const struct rt
 		    latest_end(process) > latest_end(killed) ||
 		    latest_end(process) + REACTION_NS < earliest_end(killed))
 			return NULL;
-		found = rank->engine;
+		found = rank;
 	}
 	return found;
 }
 
 /* An error that came first, and either stopped its own rank or held up the job. */
-static struct rt_failure *earlier_error(const struct run *run, const struct rt_process *first)
+static struct rt_failure *earlier_error(const struct rt_job *run, const struct rt_process *first)
 {
 	struct rt_failure *earliest = NULL;
 
-	EACH_RANK(rank, run) {
-		struct rt_failure *error = rt_last_error(rank->engine);
+	RT_EACH_PROCESS(rank, run) {
+		struct rt_failure *error = rt_last_error(rank);
 
 		if (error && rt_wall_time(error) <= earliest_end(first) &&
 		    (!earliest || rt_wall_time(error) < rt_wall_time(earliest)))
@@ -160,27 +142,24 @@ static struct rt_failure *earlier_error(const struct run *run, const struct rt_p
 	return earliest;
 }
 
-static struct rt_failure *death_in(const struct rt_engine *engine)
+static struct rt_failure *open_death_of(const struct rt_engine *engine)
 {
-	RT_EACH_FAILURE(failure, engine)
-		if (rt_is_open(failure) && failure->finding.id == RT_CAUSE_PEER_EXITED)
-			return failure;
-	return NULL;
+	return RT_FIND_FAILURE(each, engine,
+			       each->finding.id == RT_CAUSE_PEER_EXITED && rt_is_open(each));
 }
 
-static void fold_the_rest(struct rt_job *job, const struct run *run, struct rt_failure *root)
+static void fold_the_rest(struct rt_job *job, const struct rt_job *run, struct rt_failure *root)
 {
-	rt_processes rest = { 0 };
+	RT_SCOPED rt_processes rest = { 0 };
 	const struct rt_process *sample = NULL;
 	bool alike = true;
 
-	EACH_RANK(rank, run) {
-		const struct rt_process *process = &rank->engine->process;
-		struct rt_failure *death = death_in(rank->engine);
-		/* Programs abort when they lose a peer. Any other crash is a fault of its own. */
-		bool independent = rt_crashed(process) && process->signal != SIGABRT;
+	RT_EACH_PROCESS(rank, run) {
+		const struct rt_process *process = &rank->process;
+		struct rt_failure *death = open_death_of(rank);
 
-		if (rank->engine == root->engine || !ended_badly(process) || independent)
+		/* Programs abort when they lose a peer. Any other crash is a fault of its own. */
+		if (rank == root->engine || !ended_badly(process) || rt_faulted(process))
 			continue;
 		if (death && root->finding.id == RT_CAUSE_PEER_EXITED &&
 		    ended_alike(process, &root->engine->process) &&
@@ -192,16 +171,19 @@ static void fold_the_rest(struct rt_job *job, const struct run *run, struct rt_f
 		alike &= ended_alike(process, sample);
 		RT_KEEP(rest, process);
 	}
-	if (sample)
+	if (sample) {
+		rt_number_value(&root->finding, "ranks_ended", rest.count);
+		if (alike && sample->signal)
+			rt_number_value(&root->finding, "ranks_ended_signal", sample->signal);
 		rt_add_line(&root->finding.consequences, "the job ended: %s%s %s.",
 			    rest.count > 1 && alike ? "each of " : "",
 			    rt_processes_text(&rest).text,
 			    alike ? rt_ending_text(sample).text : "failed or were killed");
+	}
 	job->consequences += rest.count;
-	free(rest.item);
 }
 
-static void judge_run(struct rt_job *job, const struct run *run)
+static void judge_run(struct rt_job *job, const struct rt_job *run)
 {
 	struct rt_engine *first = first_to_go(run);
 	enum rt_confidence confidence;
@@ -209,15 +191,19 @@ static void judge_run(struct rt_job *job, const struct run *run)
 
 	if (!first)
 		return;
-	root = rt_last_error(first) ?: death_in(first) ?: earlier_error(run, &first->process);
+	root = rt_last_error(first);
+	/* A rank that waits for one that has failed is aborted by its watchdog. */
+	if (!root && first->process.signal == SIGABRT)
+		root = earlier_error(run, &first->process);
+	root = root ?: open_death_of(first) ?: earlier_error(run, &first->process);
 	if ((!root || root->finding.id == RT_CAUSE_PEER_EXITED) &&
 	    stands_out(run, &first->process, &confidence)) {
 		root = rt_reason_for_end(first, confidence);
-		EACH_RANK(rank, run)
-			if (ended_alike(&rank->engine->process, &first->process) &&
-			    ended_badly(&rank->engine->process) &&
-			    ended_with(&rank->engine->process, &first->process))
-				rt_reason_for_end(rank->engine, confidence);
+		RT_EACH_PROCESS(rank, run)
+			if (ended_alike(&rank->process, &first->process) &&
+			    ended_badly(&rank->process) &&
+			    ended_with(&rank->process, &first->process))
+				rt_reason_for_end(rank, confidence);
 	}
 	if (!root && (first = left_unfinalized(run, &first->process)))
 		root = rt_reason_for_end(first, RT_LIKELY);
@@ -225,32 +211,42 @@ static void judge_run(struct rt_job *job, const struct run *run)
 		fold_the_rest(job, run, rt_root_of(root));
 }
 
-/* A launcher can use one job id for several runs, one after another. */
+static void note_missing_traces(struct rt_job *job, const struct rt_job *run)
+{
+	RT_EACH_PROCESS(rank, run) {
+		job->lacks_ranks |= (size_t)rank->process.start.rank >= run->engines.count;
+		job->has_cut_ranks |= !rt_seen_to_its_end(&rank->process);
+	}
+}
+
+/* A launcher can use one job id for several runs. Each is judged as a job of its own. */
 void rt_find_dead_ranks(struct rt_job *job)
 {
-	rt_index ranks = { 0 };
+	RT_SCOPED rt_index ranks = { 0 };
 
 	RT_EACH_PROCESS(engine, job) {
 		const struct rt_process *process = &engine->process;
-		const char *id = process->start.job_id.text;
 
 		if (process->start.rank >= 0)
-			RT_KEEP(ranks,
-				(struct rt_entry){ *id ? rt_mix_text(0, id) : process->run,
-						   process->first_time + process->wall_offset,
-						   engine, NULL });
+			rt_enter(&ranks, rt_job_key(process),
+				 process->first_time + process->wall_offset, engine, NULL);
 	}
 	rt_sort_index(&ranks);
-	for (size_t first = 0, next; first < ranks.count; first = next) {
-		int64_t over = latest_end(&ranks.item[first].engine->process);
+	for (size_t next = 0; next < ranks.count;) {
+		const struct rt_entry *first = &ranks.item[next];
+		struct rt_job run = { 0 };
+		int64_t over = latest_end(&first->engine->process);
 
-		for (next = first + 1;
-		     next < ranks.count && ranks.item[next].key == ranks.item[first].key &&
-		     (int64_t)ranks.item[next].minor <= over;
-		     next++)
-			if (latest_end(&ranks.item[next].engine->process) > over)
-				over = latest_end(&ranks.item[next].engine->process);
-		judge_run(job, &(struct run){ &ranks.item[first], &ranks.item[next] });
+		do {
+			struct rt_engine *rank = ranks.item[next].engine;
+
+			RT_KEEP(run.engines, rank);
+			over = latest_end(&rank->process) > over ? latest_end(&rank->process)
+								 : over;
+		} while (++next < ranks.count && ranks.item[next].key == first->key &&
+			 (int64_t)ranks.item[next].minor <= over);
+		note_missing_traces(job, &run);
+		judge_run(job, &run);
+		free(run.engines.item);
 	}
-	free(ranks.item);
 }

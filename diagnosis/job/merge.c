@@ -1,7 +1,5 @@
 /* Many identical failures become one finding, with a list of who had them. */
-#include <string.h>
-
-#include "diagnosis/job/rules.h"
+#include "diagnosis/job/facts.h"
 
 #define PROCESSES_NAMED 3
 #define RANGES_NAMED 24
@@ -17,7 +15,7 @@ static int by_rank(const void *first, const void *second)
 	       RT_COMPARE(a->pid, b->pid)		      ?: RT_COMPARE(a->id, b->id);
 }
 
-static void sort_and_thin(rt_processes *processes)
+static void sort_unique(rt_processes *processes)
 {
 	size_t kept = 0;
 
@@ -52,7 +50,7 @@ struct rt_text rt_processes_text(rt_processes *processes)
 {
 	struct rt_text text = { "" };
 
-	sort_and_thin(processes);
+	sort_unique(processes);
 	if (processes->count > 1 && processes->item[0]->start.rank >= 0)
 		return ranks_text(processes);
 	for (size_t i = 0; i < processes->count && i < PROCESSES_NAMED; i++)
@@ -62,21 +60,16 @@ struct rt_text rt_processes_text(rt_processes *processes)
 	return text;
 }
 
-void rt_merge_into(const struct rt_job *job, struct rt_failure *first, struct rt_failure *repeat)
+void rt_merge_into(struct rt_failure *first, struct rt_failure *repeat)
 {
 	rt_lines *then = &first->finding.consequences;
 
 	repeat->root = first;
 	first->count += repeat->count;
-	rt_remember(&job->joined->repeats, 0, (uintptr_t)repeat, first);
+	repeat->count = 0;
 	RT_EACH_ITEM(line, repeat->finding.consequences)
 		if (then->count < LINES_INHERITED)
 			rt_add_line(then, "%s", *line);
-}
-
-bool rt_is_repeat(const struct rt_job *job, const struct rt_failure *failure)
-{
-	return rt_map_get(&job->joined->repeats, 0, (uintptr_t)failure);
 }
 
 int rt_by_importance(const void *first, const void *second)
@@ -90,39 +83,30 @@ int rt_by_importance(const void *first, const void *second)
 }
 
 /* Failures with the same key are the same mistake. */
-static uint64_t sameness(const struct rt_job *job, const struct rt_failure *failure)
+static uint64_t mistake_key(const struct rt_job *job, const struct rt_failure *failure)
 {
-	const struct rt_process *process = &failure->engine->process;
 	uint64_t key = rt_mix(failure->finding.id, failure->finding.severity);
 
-	if (failure->finding.id == RT_CAUSE_PEER_EXITED)
-		return rt_mix_text(key, rt_ending_text(process).text);
-	/* These have been grouped by where they are, which says more than the call site. */
-	if (rt_is_network_fault(failure) && rt_peer_of(job, failure).qp)
+	if (failure->finding.id == RT_CAUSE_PEER_EXITED ||
+	    failure->finding.id == RT_CAUSE_PROCESS_CRASHED)
+		return rt_mix_text(key, rt_ending_text(&failure->engine->process).text);
+	/* These are already grouped by place, which says more than the call site. */
+	if (rt_is_device_fault(failure) || failure->event.type == RT_EV_activity ||
+	    (rt_is_network_fault(failure) && rt_peer_of(job, failure).qp))
 		return (uintptr_t)failure;
 	key = rt_mix(rt_mix(key, failure->event.type), failure->event.error);
 	return rt_mix_text(key, failure->finding.site);
 }
 
-static void name_shared_host(struct rt_failure *failure, const rt_processes *processes)
-{
-	const struct rt_process *first = processes->item[0];
-
-	RT_EACH_ITEM(process, *processes)
-		if (!rt_same_kernel(first, *process))
-			return;
-	rt_evidence(&failure->finding, "all of them are on host %s.", first->start.host.text);
-}
-
 static void list_who(const struct rt_job *job, struct rt_failure *failure, const rt_index *repeats)
 {
 	struct rt_finding *finding = &failure->finding;
-	rt_processes processes = { 0 };
+	RT_SCOPED rt_processes processes = { 0 };
 
 	RT_KEEP(processes, &failure->engine->process);
 	RT_EACH_MATCH(entry, repeats, (uintptr_t)failure)
 		RT_KEEP(processes, &entry->engine->process);
-	sort_and_thin(&processes);
+	sort_unique(&processes);
 	RT_EACH_ITEM(process, processes) {
 		int rank = (*process)->start.rank;
 
@@ -130,44 +114,43 @@ static void list_who(const struct rt_job *job, struct rt_failure *failure, const
 				  finding->ranks.item[finding->ranks.count - 1] != rank))
 			RT_KEEP(finding->ranks, rank);
 	}
-	if (processes.count > 1)
-		rt_evidence(finding, "this happened in %s.", rt_processes_text(&processes).text);
-	if (processes.count > 1 && job->joined->clocks.count > 1)
-		name_shared_host(failure, &processes);
-	free(processes.item);
+	if (processes.count == 1)
+		return;
+	rt_evidence(finding, "this happened in %s.", rt_processes_text(&processes).text);
+	if (job->joined->clock_count > 1 &&
+	    !RT_FIND(processes, other, !rt_same_kernel(processes.item[0], *other))) {
+		rt_evidence(finding, "all of them are on host %s.",
+			    processes.item[0]->start.host.text);
+		rt_text_value(finding, "shared_host", processes.item[0]->start.host.text);
+	}
 }
 
 void rt_merge_repeats(struct rt_job *job)
 {
 	struct rt_map firsts = { 0 };
-	rt_index repeats = { 0 };
-	rt_failures roots = { 0 };
+	RT_SCOPED rt_index repeats = { 0 };
+	RT_SCOPED RT_LIST(struct rt_failure *) roots = { 0 };
 
-	RT_EACH_PROCESS(engine, job)
-		RT_EACH_FAILURE(failure, engine)
-			if (!failure->root)
-				RT_KEEP(roots, failure);
+	RT_EACH_IN_JOB(engine, failure, job)
+		if (!failure->root)
+			RT_KEEP(roots, failure);
 	RT_SORT(roots, rt_by_importance);
 	RT_EACH_ITEM(root, roots) {
-		uint64_t key = sameness(job, *root);
+		uint64_t key = mistake_key(job, *root);
 		struct rt_failure *first = rt_map_get(&firsts, 0, key);
 
 		if (first) {
-			rt_merge_into(job, first, *root);
+			rt_merge_into(first, *root);
 		} else {
 			rt_remember(&firsts, 0, key, *root);
 			RT_KEEP(job->findings, *root);
 		}
 	}
-	RT_EACH_PROCESS(engine, job)
-		RT_EACH_FAILURE(failure, engine)
-			if (rt_is_repeat(job, failure))
-				RT_KEEP(repeats, (struct rt_entry){ (uintptr_t)rt_root_of(failure),
-								    0, engine, failure });
+	RT_EACH_IN_JOB(engine, failure, job)
+		if (!failure->count)
+			rt_enter(&repeats, (uintptr_t)rt_root_of(failure), 0, engine, failure);
 	rt_sort_index(&repeats);
 	RT_EACH_ITEM(finding, job->findings)
 		list_who(job, *finding, &repeats);
 	rt_map_free(&firsts);
-	free(repeats.item);
-	free(roots.item);
 }

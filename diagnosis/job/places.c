@@ -1,17 +1,24 @@
 /* Where a QP is and where it sends: addresses, ports and devices, across every host. */
-#include <string.h>
+#include <arpa/inet.h>
 
 #include "diagnosis/job/join.h"
+#include "tracepoints/address.h"
 
 #define LMC_MASK 7
 
+uint64_t rt_endpoint_key(const struct rt_address *address)
+{
+	return rt_mix(rt_address_hash(&address->addr), address->port);
+}
+
 uint64_t rt_kernel_key(const struct rt_process *process)
 {
-	const struct rt_ev_process_start *start = &process->start;
-
-	/* Containers can share a host name, or differ in it. The boot id goes with the devices. */
-	return start->boot_id.text[0] ? rt_mix_text(0, start->boot_id.text)
-				      : rt_mix(0, process->id);
+	/*
+	 * A host name does not identify a host, since containers have their own. A boot id does:
+	 * all processes with the same one see the same devices.
+	 */
+	return process->start.boot_id.text[0] ? rt_mix_text(0, process->start.boot_id.text)
+					      : rt_mix(0, process->id);
 }
 
 uint64_t rt_device_key(const struct rt_process *process, const struct rt_object *object)
@@ -30,15 +37,14 @@ static void add_address(struct rt_job *job, struct rt_engine *engine, uint64_t k
 	uint64_t device_key = device ? rt_mix_text(rt_kernel_key(&engine->process), device) : 0;
 
 	if (key)
-		RT_KEEP(job->joined->addresses, (struct rt_entry){ key, device_key, engine, NULL });
+		rt_enter(&job->joined->addresses, key, device_key, engine, NULL);
 }
 
-static void add_lids(struct rt_job *job, struct rt_engine *engine, const struct rt_ev_port *port)
+static uint32_t lid_count(const struct rt_ev_port *port)
 {
-	if (port->link_layer != IBV_LINK_LAYER_INFINIBAND || !port->lid)
-		return;
-	for (uint32_t i = 0; i < 1U << (port->lmc & LMC_MASK); i++)
-		add_address(job, engine, lid_key(port->lid + i), port->device.text);
+	return port->link_layer == IBV_LINK_LAYER_INFINIBAND && port->lid
+		       ? 1U << (port->lmc & LMC_MASK)
+		       : 0;
 }
 
 void rt_index_places(struct rt_job *job)
@@ -49,15 +55,15 @@ void rt_index_places(struct rt_job *job)
 		RT_EACH_ITEM(gid, process->host.gids_seen)
 			add_address(job, engine, rt_address_hash(&gid->gid), gid->device.text);
 		RT_EACH_ITEM(port, process->host.ports_seen)
-			add_lids(job, engine, port);
+			for (uint32_t i = 0; i < lid_count(port); i++)
+				add_address(job, engine, lid_key(port->lid + i), port->device.text);
 		RT_EACH_ITEM(own, process->host.addresses)
 			add_address(job, engine, rt_address_hash(&own->address), NULL);
-		RT_EACH_OBJECT(const struct rt_qp, qp, process, RT_KIND_QP)
-			RT_KEEP(job->joined->numbers,
-				(struct rt_entry){ rt_mix(rt_device_key(process, &qp->object),
-							  qp->made.qp_num),
-						   qp->object.serial, engine, qp });
 	}
+	RT_EACH_QP(engine, qp, job)
+		rt_enter(&job->joined->numbers,
+			 rt_mix(rt_device_key(&engine->process, &qp->object), qp->made.qp_num),
+			 qp->object.serial, engine, qp);
 	rt_sort_index(&job->joined->addresses);
 	rt_sort_index(&job->joined->numbers);
 }
@@ -67,33 +73,16 @@ bool rt_has_destination(const struct rt_qp *qp)
 	return qp->attr.attr_mask & IBV_QP_DEST_QPN && qp->attr.attr_mask & IBV_QP_AV;
 }
 
-uint32_t rt_port_number(const struct rt_process *process, const struct rt_qp *qp)
-{
-	const struct rt_id *id = rt_by_serial(process, qp->id);
-
-	return rt_path_of(&qp->attr).port_num ?: id && id->port_num ? id->port_num : 1;
-}
-
-const struct rt_ev_port *rt_port_of(const struct rt_process *process, const struct rt_qp *qp)
-{
-	const char *device = rt_device_of(process, &qp->object)->name.text;
-	uint32_t number = rt_port_number(process, qp);
-
-	return RT_FIND(process->host.ports_seen, port, RT_ON_PORT(port, device, number))
-		       ?: rt_port(&process->host, device, number);
-}
-
 const struct rt_ev_gid *rt_source_gid(const struct rt_process *process, const struct rt_qp *qp)
 {
 	if (!qp->attr.is_global)
 		return NULL;
-	return rt_first_gid(&process->host, rt_device_of(process, &qp->object)->name.text,
-			    rt_port_number(process, qp), qp->attr.sgid_index);
+	return rt_first_gid(RT_PORT_OF(process, qp), qp->attr.sgid_index);
 }
 
 static bool uses_lids(const struct rt_process *process, const struct rt_qp *qp)
 {
-	const struct rt_ev_port *port = rt_port_of(process, qp);
+	const struct rt_ev_port *port = rt_port_seen(RT_PORT_OF(process, qp));
 
 	return port && port->link_layer == IBV_LINK_LAYER_INFINIBAND;
 }
@@ -103,7 +92,7 @@ uint64_t rt_source_key(const struct rt_process *process, const struct rt_qp *qp)
 	const struct rt_ev_gid *gid = rt_source_gid(process, qp);
 
 	if (uses_lids(process, qp))
-		return lid_key(rt_port_of(process, qp)->lid);
+		return lid_key(rt_port_seen(RT_PORT_OF(process, qp))->lid);
 	return gid ? rt_address_hash(&gid->gid) : 0;
 }
 
@@ -119,7 +108,7 @@ struct rt_text rt_source_text(const struct rt_process *process, const struct rt_
 	const struct rt_id *id = rt_by_serial(process, qp->id);
 
 	if (uses_lids(process, qp))
-		return rt_format("LID %u", rt_port_of(process, qp)->lid);
+		return rt_format("LID %u", rt_port_seen(RT_PORT_OF(process, qp))->lid);
 	if (id && id->src.addr.text[0])
 		return rt_format("%s", id->src.addr.text);
 	return rt_format("%s", gid ? rt_address_plain(&gid->gid).text : "an unknown address");
@@ -137,37 +126,54 @@ struct rt_text rt_destination_text(const struct rt_process *process, const struc
 				  : rt_format("LID %u", qp->attr.dlid);
 }
 
-static void add_owners(const struct rt_job *job, uint64_t address, rt_keys *devices)
+uint32_t rt_subnet_manager(const struct rt_process *process, const struct rt_qp *qp)
 {
-	uint64_t last = 0;
+	return uses_lids(process, qp) ? rt_port_seen(RT_PORT_OF(process, qp))->sm_lid : 0;
+}
 
-	RT_EACH_MATCH(entry, &job->joined->addresses, address) {
-		if (entry->minor != last && !RT_FIND(*devices, known, *known == entry->minor))
-			RT_KEEP(*devices, entry->minor);
-		last = entry->minor;
-	}
+/* It is the first half of the port's first GID. */
+static bool subnet_prefix(const struct rt_side *end, uint64_t *prefix)
+{
+	const struct rt_process *process = &end->engine->process;
+	const struct rt_ev_gid *gid = rt_first_gid(RT_PORT_OF(process, end->qp), 0);
+	union ibv_gid bytes;
+
+	if (!gid || !uses_lids(process, end->qp) || inet_pton(AF_INET6, gid->gid.text, &bytes) != 1)
+		return false;
+	*prefix = bytes.global.subnet_prefix;
+	return true;
+}
+
+bool rt_other_subnets(const struct rt_side *from, const struct rt_path *path,
+		      const struct rt_side *to)
+{
+	uint64_t ours, theirs;
+
+	return !path->is_global && subnet_prefix(from, &ours) && subnet_prefix(to, &theirs) &&
+	       ours != theirs;
 }
 
 rt_keys rt_devices_at(const struct rt_job *job, const struct rt_path *path)
 {
+	uint64_t addresses[] = { path->dlid ? lid_key(path->dlid) : 0,
+				 path->is_global ? rt_address_hash(&path->dgid) : 0 };
 	rt_keys devices = { 0 };
 
-	if (path->dlid)
-		add_owners(job, lid_key(path->dlid), &devices);
-	if (path->is_global)
-		add_owners(job, rt_address_hash(&path->dgid), &devices);
+	for (size_t i = 0; i < RT_COUNT(addresses); i++)
+		RT_EACH_MATCH(entry, &job->joined->addresses, addresses[i])
+			if (entry->minor && !RT_FIND(devices, known, *known == entry->minor))
+				RT_KEEP(devices, entry->minor);
 	return devices;
 }
 
 rt_sides rt_qps_at(const struct rt_job *job, const struct rt_path *path, uint32_t qp_num)
 {
-	rt_keys devices = rt_devices_at(job, path);
+	RT_SCOPED rt_keys devices = rt_devices_at(job, path);
 	rt_sides found = { 0 };
 
 	RT_EACH_ITEM(device, devices)
 		RT_EACH_MATCH(entry, &job->joined->numbers, rt_mix(*device, qp_num))
-			RT_KEEP(found, rt_side_at(entry->engine, entry->item));
-	free(devices.item);
+			RT_KEEP(found, (struct rt_side){ entry->engine, entry->item, NULL });
 	return found;
 }
 
@@ -175,9 +181,7 @@ bool rt_reaches(const struct rt_job *job, const struct rt_qp *from, const struct
 {
 	struct rt_path path = rt_path_of(&from->attr);
 	uint64_t wanted = rt_device_key(&to->engine->process, &to->qp->object);
-	rt_keys devices = rt_devices_at(job, &path);
-	bool found = RT_FIND(devices, device, *device == wanted);
+	RT_SCOPED rt_keys devices = rt_devices_at(job, &path);
 
-	free(devices.item);
-	return found;
+	return RT_FIND(devices, device, *device == wanted);
 }

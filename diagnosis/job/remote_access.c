@@ -1,10 +1,8 @@
 /* Checks a request against the peer's memory regions, as the peer's device did. */
 #include <byteswap.h>
-#include <string.h>
 
-#include "diagnosis/job/rules.h"
+#include "diagnosis/job/steps.h"
 
-#define ATOMIC_SIZE 8
 #define WINDOW_INDEX(rkey) ((rkey) >> 8) /* each bind changes the low byte */
 
 struct access {
@@ -14,7 +12,7 @@ struct access {
 	uint64_t length;
 	int64_t seen_at; /* our time by which it had been served or refused */
 	bool refused;	 /* something on this connection is known to have failed */
-	bool by_status;	 /* and the completion says that it was an access */
+	bool by_status;	 /* and its status was IBV_WC_REM_ACCESS_ERR */
 };
 
 /* RT_CAUSE_UNEXPLAINED means that the request is sound; `unknown` that it cannot be checked. */
@@ -23,12 +21,6 @@ struct verdict {
 	const struct rt_mr *mr;
 	bool unknown, doubtful;
 };
-
-static bool covers(const struct rt_mr *mr, uint64_t address, uint64_t length)
-{
-	return address >= mr->region.iova && length <= mr->region.length &&
-	       address - mr->region.iova <= mr->region.length - length;
-}
 
 static bool on_peer_device(const struct access *access, const struct rt_mr *mr)
 {
@@ -49,20 +41,18 @@ static bool made_too_late(const struct access *access, const struct rt_mr *mr)
 
 static struct verdict check_region(const struct access *access, const struct rt_mr *mr)
 {
-	const struct rt_ev_request *wr = &access->request->wr;
 	uint64_t mr_domain = rt_domain_of(access->theirs, &mr->object);
 	uint64_t qp_domain = rt_domain_of(access->theirs, &access->peer->qp->object);
 	struct verdict verdict = { .mr = mr };
 
-	if (mr->region.kind == RT_MR_IMPORTED || mr->region.kind == RT_MR_NULL) {
+	if (mr->region.kind == RT_MR_IMPORTED || mr->region.kind == RT_MR_NULL)
 		verdict.unknown = true;
-	} else if (mr_domain && qp_domain && mr_domain != qp_domain) {
+	else if (mr_domain && qp_domain && mr_domain != qp_domain)
 		verdict.cause = RT_CAUSE_REMOTE_PD_MISMATCH;
-	} else if (!(mr->region.access & rt_remote_access_needed(wr))) {
+	else if (!(mr->region.access & rt_remote_access_needed(&access->request->wr)))
 		verdict.cause = RT_CAUSE_REMOTE_MR_PERMISSION;
-	} else if (!covers(mr, wr->remote_addr, access->length)) {
+	else if (!rt_covers(mr, access->request->wr.remote_addr, access->length))
 		verdict.cause = RT_CAUSE_REMOTE_OUT_OF_BOUNDS;
-	}
 	return verdict;
 }
 
@@ -83,16 +73,16 @@ static bool all_keys_seen(const struct access *access)
 		if (window->object.created.call == RT_EV_ibv_alloc_mw &&
 		    WINDOW_INDEX(window->rkey) == WINDOW_INDEX(access->request->wr.rkey))
 			return false;
-	return rt_sequence_unbroken(theirs) && rt_domain_of(theirs, &access->peer->qp->object) &&
+	/* The analyzer forgets no region whose key a request names, but a state dump can. */
+	return rt_sequence_unbroken(theirs) && !(theirs->forgot_objects && theirs->is_restated) &&
+	       rt_domain_of(theirs, &access->peer->qp->object) &&
 	       !(theirs->blind_spots & (1U << RT_BLIND_DEVX | 1U << RT_BLIND_FOREIGN_KEYS));
 }
 
 static bool recorded_past(const struct access *access)
 {
-	const struct rt_qp *qp = access->peer->qp;
-
-	return access->theirs->exited || access->theirs->signal || rt_happened(&qp->closed) ||
-	       rt_happened(&qp->broken) ||
+	return access->theirs->exited || access->theirs->signal ||
+	       rt_happened(&access->peer->qp->closed) || rt_happened(&access->peer->qp->broken) ||
 	       rt_peer_after(access->peer, access->theirs->last_time, access->seen_at);
 }
 
@@ -106,7 +96,7 @@ static struct verdict check_missing_key(const struct access *access)
 		return (struct verdict){ .unknown = true };
 	if (swapped && on_peer_device(access, swapped))
 		return (struct verdict){ .cause = RT_CAUSE_RKEY_BYTE_ORDER, .mr = swapped };
-	if (elsewhere && covers(elsewhere, wr->remote_addr, 1))
+	if (elsewhere && rt_covers(elsewhere, wr->remote_addr, 1))
 		return (struct verdict){ .cause = RT_CAUSE_REMOTE_PD_MISMATCH, .mr = elsewhere };
 	if (!recorded_past(access))
 		return (struct verdict){ .cause = RT_CAUSE_RKEY_UNKNOWN,
@@ -115,7 +105,10 @@ static struct verdict check_missing_key(const struct access *access)
 	return (struct verdict){ .cause = RT_CAUSE_RKEY_UNKNOWN };
 }
 
-/* A key can be reused, so every region that may have held it at the time gets a say. */
+/*
+ * A key can be reused, so this checks every region that may have had it at the time. If they give
+ * different causes, the verdict is doubtful.
+ */
 static struct verdict check_request(const struct access *access)
 {
 	const struct rt_mr *gone = NULL;
@@ -146,7 +139,10 @@ static struct verdict check_request(const struct access *access)
 	return check_missing_key(access);
 }
 
-/* A device does not refuse a sound request to a live region of ordinary memory. */
+/*
+ * A device does not refuse a sound request to a live region of ordinary memory. So if a sound
+ * request was refused, its region must have been deregistered by then.
+ */
 static struct verdict check_late_deregistration(const struct access *access)
 {
 	struct verdict verdict = check_request(access);
@@ -178,21 +174,47 @@ static void state_region(struct rt_finding *finding, const struct access *access
 {
 	rt_evidence(finding, "%s registered rkey 0x%x as %s.", rt_who(access->theirs).text,
 		    mr->region.rkey, rt_region_text(access->peer->engine, mr).text);
+	rt_cite_region(finding, access->peer->engine, mr);
+	rt_values(finding, RT_NUMBER("peer_rkey", mr->region.rkey),
+		  RT_NUMBER("peer_mr_addr", mr->region.iova),
+		  RT_NUMBER("peer_mr_length", mr->region.length),
+		  RT_NUMBER("peer_mr_access", mr->region.access),
+		  RT_TEXT("peer_mr_site", rt_made_at(access->peer->engine, &mr->object)));
 }
 
-static const char *mangling(const struct access *access, const struct rt_mr *mr)
+/* Puts a deeper cause in the place of the one that the finding has, which becomes evidence. */
+static void deepen(struct rt_finding *finding, const char *cause, const char *fix)
 {
-	uint64_t address = access->request->wr.remote_addr;
+	rt_evidence(finding, "so %s", finding->cause ?: "");
+	rt_set_text(&finding->cause, "%s", cause);
+	rt_fix(finding, "%s", fix);
+}
 
-	if (covers(mr, bswap_64(address), 1))
-		return "byte-swapped, the address is inside the region: one side converts it with "
-		       "htobe64 and the other does not";
-	if (covers(mr, (mr->region.iova & ~(uint64_t)UINT32_MAX) | (uint32_t)address, 1))
-		return "the address has the right low 32 bits: it passed through a 32-bit type";
-	if (address < mr->region.length)
-		return "the address looks like an offset, but remote_addr must be the peer's "
-		       "virtual address";
-	return NULL;
+/* Says how an address outside the region may have been spoiled on its way here. */
+static void state_address_mistake(struct rt_finding *finding, const struct rt_mr *mr,
+				  uint64_t address)
+{
+	if (rt_covers(mr, bswap_64(address), 1)) {
+		rt_text_value(finding, "address_mistake", "byte_swapped");
+		deepen(finding, "the remote address has its bytes swapped.",
+		       "convert it on both sides (htobe64 when sending it, be64toh on receipt), or "
+		       "on neither.");
+	} else if (rt_covers(mr, (mr->region.iova & ~(uint64_t)UINT32_MAX) | (uint32_t)address,
+			     1)) {
+		rt_text_value(finding, "address_mistake", "truncated");
+		deepen(finding,
+		       "the remote address has passed through a 32-bit type: only its low half is "
+		       "right.",
+		       "keep it in a uint64_t all the way, and convert it with htobe64, not "
+		       "htonl.");
+	} else if (address < mr->region.length) {
+		rt_text_value(finding, "address_mistake", "offset");
+		deepen(finding,
+		       "the remote address looks like an offset, but must be the peer's virtual "
+		       "address.",
+		       "have the peer send its region's address with the key, and add the offset "
+		       "to that.");
+	}
 }
 
 static void conclude_out_of_bounds(struct rt_finding *finding, const struct access *access,
@@ -200,18 +222,15 @@ static void conclude_out_of_bounds(struct rt_finding *finding, const struct acce
 {
 	const struct rt_ev_request *wr = &access->request->wr;
 	uint64_t offset = wr->remote_addr - mr->region.iova;
-	bool starts_inside = covers(mr, wr->remote_addr, 1);
+	bool before = wr->remote_addr < mr->region.iova;
+	uint64_t excess = before ? -offset : offset + access->length - mr->region.length;
 
-	if (wr->remote_addr < mr->region.iova)
-		rt_conclude(finding, RT_CAUSE_REMOTE_OUT_OF_BOUNDS, RT_CONFIRMED,
-			    "the %s starts %s before the peer's memory region.",
-			    rt_operation(wr->opcode), rt_counted(-offset, "byte").text);
-	else
-		rt_conclude(finding, RT_CAUSE_REMOTE_OUT_OF_BOUNDS, RT_CONFIRMED,
-			    "the %s ends %s past the peer's memory region.",
-			    rt_operation(wr->opcode),
-			    rt_counted(offset + access->length - mr->region.length, "byte").text);
-	if (starts_inside)
+	rt_conclude(finding, RT_CAUSE_REMOTE_OUT_OF_BOUNDS, RT_CONFIRMED,
+		    "the %s %s %s %s the peer's memory region.", rt_operation(wr->opcode),
+		    before ? "starts" : "ends", rt_counted(excess, "byte").text,
+		    before ? "before" : "past");
+	rt_number_value(finding, before ? "bytes_before" : "bytes_past", excess);
+	if (rt_covers(mr, wr->remote_addr, 1))
 		rt_fix(finding, "register the whole buffer, or access at most %s there.",
 		       rt_counted(mr->region.length - offset, "byte").text);
 	else
@@ -234,9 +253,10 @@ static void conclude(struct rt_finding *finding, const struct access *access,
 	case RT_CAUSE_REMOTE_MR_PERMISSION:
 		rt_conclude(finding, verdict.cause, RT_CONFIRMED,
 			    "the peer's memory region lacks %s.", flag.text);
+		rt_number_value(finding, "needed_access", rt_remote_access_needed(wr));
 		rt_fix(finding, "add %s%s where the peer registers it, at %s.", flag.text,
 		       wr->opcode == IBV_WR_RDMA_READ ? "" : " (with IBV_ACCESS_LOCAL_WRITE)",
-		       rt_site_text(access->peer->engine, &verdict.mr->object.created.site).text);
+		       rt_made_at(access->peer->engine, &verdict.mr->object));
 		break;
 	case RT_CAUSE_REMOTE_PD_MISMATCH:
 		rt_conclude(
@@ -267,21 +287,23 @@ static void conclude(struct rt_finding *finding, const struct access *access,
 	}
 }
 
-static void state_domain(struct rt_finding *finding, const struct access *access, const char *what,
-			 const struct rt_object *object)
+static void state_domain(struct rt_finding *finding, const struct access *access, const char *key,
+			 const char *what, const struct rt_object *object)
 {
 	const struct rt_object *pd = rt_by_serial(access->theirs, object->owner);
 
-	if (pd)
-		rt_evidence(finding, "%s is in PD 0x%" PRIx64 " of %s, allocated at %s.", what,
-			    pd->handle, rt_device_of(access->theirs, pd)->name.text,
-			    rt_site_text(access->peer->engine, &pd->created.site).text);
+	if (!pd)
+		return;
+	rt_number_value(finding, key, pd->handle);
+	rt_evidence(finding, "%s is in PD 0x%" PRIx64 " of %s, allocated at %s.", what, pd->handle,
+		    rt_device_of(access->theirs, pd)->name.text,
+		    rt_site_text(access->peer->engine, &pd->created.site).text);
 }
 
 static void state_covering_region(struct rt_finding *finding, const struct access *access)
 {
 	RT_EACH_NEWEST(const struct rt_mr, mr, access->theirs, RT_KIND_MR) {
-		if (covers(mr, access->request->wr.remote_addr, 1) &&
+		if (rt_covers(mr, access->request->wr.remote_addr, 1) &&
 		    !gone_before_post(access, mr)) {
 			rt_evidence(finding, "the region that covers the address has rkey 0x%x.",
 				    mr->region.rkey);
@@ -306,44 +328,73 @@ static void state_evidence(struct rt_finding *finding, const struct access *acce
 	if (verdict.cause == RT_CAUSE_REMOTE_MR_PERMISSION)
 		rt_evidence(finding, "its access flags are %s.",
 			    rt_flags(rt_access_names, mr->region.access).text);
-	if (verdict.cause == RT_CAUSE_REMOTE_DEREGISTERED)
-		rt_evidence(finding, "it went in %s at %s, %s after it was registered.",
-			    rt_call_name(mr->object.destroyed.call).text,
-			    rt_site_text(access->peer->engine, &mr->object.destroyed.site).text,
+	if (verdict.cause == RT_CAUSE_REMOTE_DEREGISTERED) {
+		rt_peer_call_values(finding, access->peer, &mr->object.destroyed);
+		rt_evidence(finding, "it went in %s, %s after it was registered.",
+			    rt_stamp_text(access->peer->engine, &mr->object.destroyed).text,
 			    rt_seconds(mr->object.destroyed.time - mr->object.created.time).text);
+	}
 	if (verdict.cause == RT_CAUSE_REMOTE_PD_MISMATCH) {
-		state_domain(finding, access, "the region", &mr->object);
-		state_domain(finding, access,
+		state_domain(finding, access, "peer_mr_pd", "the region", &mr->object);
+		state_domain(finding, access, "peer_qp_pd",
 			     rt_format("its QP 0x%x", access->peer->qp->made.qp_num).text,
 			     &access->peer->qp->object);
 	}
 	if (verdict.cause == RT_CAUSE_REMOTE_OUT_OF_BOUNDS &&
-	    !covers(mr, access->request->wr.remote_addr, 1) && mangling(access, mr))
-		rt_evidence(finding, "%s.", mangling(access, mr));
+	    !rt_covers(mr, access->request->wr.remote_addr, 1))
+		state_address_mistake(finding, mr, access->request->wr.remote_addr);
 }
 
-static void report(struct rt_failure *failure, struct access *access, struct verdict verdict)
+/*
+ * UCX sends atomics through a second key, which shows the same region at a shifted address. The
+ * program knows only the region itself, so an overrun is restated in its terms.
+ */
+static struct rt_request through_indirect_key(const struct access *access, struct verdict *verdict)
 {
-	struct rt_finding *finding = &failure->finding;
-	struct rt_request guilty = *access->request;
+	struct rt_request request = *access->request, inner = request;
+	const struct rt_mr *outer = verdict->mr, *region;
 
-	access->request = &guilty;
-	rt_blame_request(failure, &guilty);
+	if (verdict->cause != RT_CAUSE_REMOTE_OUT_OF_BOUNDS || !outer->inner.length)
+		return request;
+	inner.wr.rkey = outer->inner.key;
+	inner.wr.remote_addr += outer->inner.addr - outer->region.iova;
+	region = region_with_key(access, inner.wr.rkey);
+	if (!region || rt_covers(region, inner.wr.remote_addr, access->length))
+		return request;
+	verdict->mr = region;
+	return inner;
+}
+
+static void report(struct rt_failure *failure, struct access access, struct verdict verdict)
+{
+	const struct rt_ev_request sent = access.request->wr;
+	struct rt_request request = through_indirect_key(&access, &verdict);
+
+	rt_blame_request(failure, &request);
+	access.request = failure->requests.item;
 	failure->region = verdict.mr;
-	failure->region_engine = access->peer->engine;
-	conclude(finding, access, verdict);
-	rt_evidence(finding, "%s.", rt_request_text(failure->engine, &guilty).text);
-	state_evidence(finding, access, verdict);
-	if (verdict.doubtful || access->peer->ambiguous || !rt_sequence_unbroken(access->theirs))
-		finding->confidence = RT_LIKELY;
-	access->request = NULL;
+	failure->region_engine = access.peer->engine;
+	conclude(&failure->finding, &access, verdict);
+	rt_evidence(&failure->finding, "%s.",
+		    rt_request_text(failure->engine, access.request).text);
+	if (sent.rkey != request.wr.rkey) {
+		rt_evidence(&failure->finding,
+			    "it was sent as address 0x%" PRIx64 " of the indirect key 0x%x.",
+			    sent.remote_addr, sent.rkey);
+		rt_values(&failure->finding, RT_NUMBER("indirect_addr", sent.remote_addr),
+			  RT_NUMBER("indirect_rkey", sent.rkey));
+	}
+	state_evidence(&failure->finding, &access, verdict);
+	if (verdict.doubtful)
+		failure->finding.confidence = RT_LIKELY;
+	rt_settle(failure, access.peer);
 }
 
 /* The peer serves requests in order and stops at the first that it refuses. */
 bool rt_check_remote_access(struct rt_failure *failure, const struct rt_peer *peer, bool refused)
 {
 	struct access access = { .peer = peer,
-				 .theirs = &peer->engine->process,
+				 .theirs = peer->process,
 				 .seen_at = failure->event.time,
 				 .refused = refused,
 				 .by_status = rt_completed_with(failure, IBV_WC_REM_ACCESS_ERR) };
@@ -358,19 +409,19 @@ bool rt_check_remote_access(struct rt_failure *failure, const struct rt_peer *pe
 				continue;
 			access.request = &failure->requests.item[i];
 			access.length = rt_remote_access_needed(wr) == IBV_ACCESS_REMOTE_ATOMIC
-						? ATOMIC_SIZE
+						? RT_ATOMIC_BYTES
 						: wr->length;
 			verdict =
 				pass ? check_late_deregistration(&access) : check_request(&access);
 			unchecked |= verdict.unknown;
 			if (verdict.unknown || verdict.cause == RT_CAUSE_UNEXPLAINED)
 				continue;
-			/* Elimination holds only if every candidate was there to be eliminated. */
+			/* The cause is certain only if every earlier request could be checked. */
 			verdict.doubtful |=
 				unchecked ||
 				(pass && failure->event.type == RT_EV_completion_error &&
 				 failure->event.completion_error.unlisted);
-			report(failure, &access, verdict);
+			report(failure, access, verdict);
 			return true;
 		}
 	}

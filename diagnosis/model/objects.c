@@ -1,7 +1,15 @@
 /* The store of a process's objects: the live ones by handle, and a history of the others. */
+#include "diagnosis/model/objects.h"
+
 #include <stdlib.h>
 
-#include "diagnosis/model/model.h"
+#include "diagnosis/model/apply.h"
+
+/* The map finds a live object by its kind and handle, and any object by this and its serial. */
+#define BY_SERIAL RT_KIND_COUNT
+#define LAST_DESTROYED (BY_SERIAL + 1) /* by handle */
+/* Programs that register for each request destroy millions. */
+#define OLD_REGIONS_KEPT 32768
 
 static const size_t sizes[RT_KIND_COUNT] = {
 	[RT_KIND_DEVICE] = sizeof(struct rt_device), [RT_KIND_PD] = sizeof(struct rt_pd),
@@ -27,7 +35,7 @@ void rt_stamp_once(struct rt_stamp *stamp, const struct rt_event *event)
 
 void *rt_find(const struct rt_process *process, enum rt_kind kind, uint64_t handle)
 {
-	return rt_whole(process, rt_map_get(&process->objects, kind, handle));
+	return rt_map_get(&process->objects, kind, handle);
 }
 
 void *rt_find_any(const struct rt_process *process, uint64_t handle)
@@ -39,9 +47,16 @@ void *rt_find_any(const struct rt_process *process, uint64_t handle)
 	return object;
 }
 
+const struct rt_object *rt_destroyed_with(const struct rt_process *process, uint64_t handle)
+{
+	return handle && !rt_find_any(process, handle)
+		       ? rt_map_get(&process->objects, LAST_DESTROYED, handle)
+		       : NULL;
+}
+
 void *rt_by_serial(const struct rt_process *process, uint64_t serial)
 {
-	return rt_whole(process, rt_map_get(&process->objects, RT_BY_SERIAL, serial));
+	return rt_map_get(&process->objects, BY_SERIAL, serial);
 }
 
 uint64_t rt_serial_of(const struct rt_process *process, enum rt_kind kind, uint64_t handle)
@@ -55,33 +70,62 @@ static void forget(struct rt_process *process, struct rt_object *object)
 {
 	*(object->older ? &object->older->newer : &process->oldest[object->kind]) = object->newer;
 	*(object->newer ? &object->newer->older : &process->newest[object->kind]) = object->older;
-	rt_map_remove(&process->objects, RT_BY_SERIAL, object->serial);
-	if (object->kind == RT_KIND_QP && !object->packed) {
+	rt_map_remove(&process->objects, BY_SERIAL, object->serial);
+	if (rt_map_get(&process->objects, LAST_DESTROYED, object->handle) == object)
+		rt_map_remove(&process->objects, LAST_DESTROYED, object->handle);
+	if (object->kind == RT_KIND_QP) {
 		struct rt_qp *qp = (struct rt_qp *)object;
 
 		free(qp->remote_requests.item);
 		free(qp->longest_send.item);
+		free(qp->last_send.item);
 		free(qp->datagrams.item);
+		free(qp->last_accesses.item);
 	}
+	if (object->kind == RT_KIND_MR)
+		free(((struct rt_mr *)object)->gone.item);
 	free(object);
 }
 
+static bool is_needed_as_evidence(const struct rt_process *process, const struct rt_mr *mr)
+{
+	return mr->cited ||
+	       (process->named_keys && rt_map_get(process->named_keys, 0, mr->region.rkey));
+}
+
+static void add_to_history(struct rt_process *process, struct rt_object *object)
+{
+	size_t limit = process->history_limit ?: OLD_REGIONS_KEPT;
+
+	*(process->first_destroyed ? &process->last_destroyed->next_destroyed
+				   : &process->first_destroyed) = object;
+	process->last_destroyed = object;
+	for (process->destroyed_count++; process->destroyed_count > limit;
+	     process->destroyed_count--) {
+		struct rt_object *oldest = process->first_destroyed;
+
+		process->first_destroyed = oldest->next_destroyed;
+		process->forgot_objects = true;
+		if (process->history_limit ||
+		    !is_needed_as_evidence(process, (struct rt_mr *)oldest))
+			forget(process, oldest);
+	}
+}
+
+/* Marks the object as destroyed. It stays in the history until the limit pushes it out. */
 static void retire(struct rt_process *process, struct rt_object *object,
 		   const struct rt_event *event)
 {
-	struct rt_object *oldest = process->first_destroyed;
-
+	if (object->kind == RT_KIND_QP)
+		rt_add_load(process, (struct rt_qp *)object, -1);
 	object->destroyed = rt_stamp_of(event);
+	if (object->kind == RT_KIND_QP)
+		rt_add_load(process, (struct rt_qp *)object, 1); /* now as a destroyed one */
 	rt_map_remove(&process->objects, object->kind, object->handle);
-	*(oldest ? &process->last_destroyed->next_destroyed : &process->first_destroyed) = object;
-	process->last_destroyed = object;
-
-	if (oldest && process->destroyed_count == process->history_limit) {
-		process->first_destroyed = oldest->next_destroyed;
-		forget(process, oldest);
-	} else {
-		process->destroyed_count++;
-	}
+	if (!rt_map_put(&process->objects, LAST_DESTROYED, object->handle, object))
+		process->blind_spots |= 1U << RT_BLIND_OUT_OF_MEMORY;
+	if (process->history_limit || object->kind == RT_KIND_MR)
+		add_to_history(process, object);
 }
 
 void *rt_create(struct rt_process *process, enum rt_kind kind, uint64_t handle,
@@ -104,8 +148,7 @@ void *rt_create(struct rt_process *process, enum rt_kind kind, uint64_t handle,
 	process->newest[kind] = object;
 	if (previous)
 		retire(process, previous, event);
-	rt_pack_later(process, object);
-	if (rt_map_put(&process->objects, RT_BY_SERIAL, object->serial, object) &&
+	if (rt_map_put(&process->objects, BY_SERIAL, object->serial, object) &&
 	    rt_map_put(&process->objects, kind, handle, object))
 		return object;
 	forget(process, object);
@@ -125,20 +168,14 @@ void rt_destroy(struct rt_process *process, enum rt_kind kind, const struct rt_e
 		return;
 	}
 
-	/* Another thread was given the freed pointer, and its call was recorded first. */
+	/*
+	 * The freed pointer has already been reused: another thread created an object at it, and
+	 * that call was recorded first. This call destroyed an earlier owner of the pointer.
+	 */
 	while (object && object->created.seq > event->begin_seq)
 		object = rt_by_serial(process, object->predecessor);
 	if (object)
 		object->destroyed = rt_stamp_of(event);
-}
-
-void rt_replace(struct rt_process *process, struct rt_object *original, struct rt_object *copy)
-{
-	*(copy->older ? &copy->older->newer : &process->oldest[copy->kind]) = copy;
-	*(copy->newer ? &copy->newer->older : &process->newest[copy->kind]) = copy;
-	rt_map_replace(&process->objects, RT_BY_SERIAL, copy->serial, original, copy);
-	rt_map_replace(&process->objects, copy->kind, copy->handle, original, copy);
-	free(original);
 }
 
 void rt_keep_objects(struct rt_process *process,
@@ -151,32 +188,17 @@ void rt_keep_objects(struct rt_process *process,
 		for (struct rt_object *object = process->oldest[kind], *next; object;
 		     object = next) {
 			next = object->newer;
-			if (!wanted(object, data))
+			if (!wanted || !wanted(object, data))
 				forget(process, object);
-			else if (!rt_map_put(&smaller, RT_BY_SERIAL, object->serial, object) ||
-				 (rt_alive(object) &&
-				  !rt_map_put(&smaller, kind, object->handle, object)))
+			else if (!rt_map_put(&smaller, BY_SERIAL, object->serial, object) ||
+				 !rt_map_put(&smaller, rt_alive(object) ? kind : LAST_DESTROYED,
+					     object->handle, object))
 				process->blind_spots |= 1U << RT_BLIND_OUT_OF_MEMORY;
 		}
 	}
 	rt_map_free(&process->objects);
 	process->objects = smaller;
 	process->first_destroyed = process->last_destroyed = NULL;
-}
-
-void rt_free_objects(struct rt_process *process)
-{
-	for (int kind = 0; kind < RT_KIND_COUNT; kind++) {
-		for (struct rt_object *object = process->oldest[kind], *next; object;
-		     object = next) {
-			next = object->newer;
-			forget(process, object);
-		}
-	}
-	rt_map_free(&process->objects);
-	free(process->unpacked_qps.item);
-	free(process->typical_qps[0]);
-	free(process->typical_qps[1]);
 }
 
 const struct rt_ev_device *rt_device_of(const struct rt_process *process,
@@ -188,9 +210,31 @@ const struct rt_ev_device *rt_device_of(const struct rt_process *process,
 	return device ? &device->facts : &unknown;
 }
 
+const struct rt_adapter *rt_adapter_for(const struct rt_process *process,
+					const struct rt_object *object)
+{
+	return rt_adapter_of(rt_device_of(process, object));
+}
+
 uint64_t rt_domain_of(const struct rt_process *process, const struct rt_object *object)
 {
 	const struct rt_pd *pd = rt_by_serial(process, object->owner);
 
 	return pd && pd->object.kind == RT_KIND_PD ? pd->domain : 0;
+}
+
+uint32_t rt_port_number(const struct rt_process *process, const struct rt_qp *qp)
+{
+	const struct rt_id *id = rt_by_serial(process, qp->id);
+
+	return rt_path_of(&qp->attr).port_num ?: id && id->port_num ? id->port_num : 1;
+}
+
+uint64_t rt_shared_page(const struct rt_process *process, const struct rt_mr *mr)
+{
+	uint64_t page = process->host.limits.page_size, end = mr->region.addr + mr->region.length;
+
+	if (!page || mr->region.kind != RT_MR_MEMORY || mr->region.access & IBV_ACCESS_ON_DEMAND)
+		return 0;
+	return mr->region.addr % page ? mr->region.addr : end % page ? end : 0;
 }

@@ -1,10 +1,14 @@
-/* Folds the events about a process and its host, and passes on the others. */
+/* Applies the events about a process itself, and passes the others to the files beside this. */
+#include "diagnosis/model/process.h"
+
 #include <stdlib.h>
 #include <string.h>
 
-#include "diagnosis/model/model.h"
+#include "diagnosis/model/apply.h"
 
-static void fold_identity(struct rt_process *process, const struct rt_event *event)
+#define MOST_STACKS 65536
+
+static void apply_identity(struct rt_process *process, const struct rt_event *event)
 {
 	if (!process->last_seq) {
 		process->id = event->process;
@@ -13,12 +17,16 @@ static void fold_identity(struct rt_process *process, const struct rt_event *eve
 		process->first_time = event->time;
 		process->start.rank = -1;
 	}
-	if (event->seq > process->last_seq + 1)
+	/* A dump leaves out what no longer matters. */
+	if (event->seq > process->last_seq + 1 && !event->restated)
 		process->lost_events += event->seq - process->last_seq - 1;
+	process->is_restated |= event->restated;
 	process->last_seq = event->seq;
 	process->last_time = event->time;
 	if (!event->depth && (rt_event_is_return(event->type) || rt_event_is_entry(event->type)))
 		process->last_call = rt_stamp_of(event);
+	if (!event->depth && rt_event_is_return(event->type) && event->tid == process->bad_call_tid)
+		process->bad_call.call = RT_EV_NONE;
 }
 
 static void add_binary(struct rt_process *process, const struct rt_ev_module *module)
@@ -30,9 +38,43 @@ static void add_binary(struct rt_process *process, const struct rt_ev_module *mo
 		free(binary.path);
 }
 
-void rt_fold(struct rt_process *process, const struct rt_event *event)
+static void add_stack(struct rt_process *process, const struct rt_ev_call_stack *recorded)
 {
-	fold_identity(process, event);
+	const char *text = recorded->frames ?: "";
+	uint64_t frames[RT_STACK_FRAMES];
+	struct rt_stack *stack;
+	uint32_t count = 0;
+
+	for (char *end; count < RT_STACK_FRAMES && (frames[count] = strtoull(text, &end, 16));
+	     text = end)
+		count++;
+	while (recorded->id < MOST_STACKS && process->stacks.count <= recorded->id &&
+	       RT_APPEND(process->stacks, NULL))
+		;
+	if (!count || process->stacks.count <= recorded->id || process->stacks.item[recorded->id])
+		return;
+	stack = process->stacks.item[recorded->id] =
+		malloc(sizeof(*stack) + count * sizeof(frames[0]));
+	if (stack) {
+		stack->count = count;
+		memcpy(stack->frames, frames, count * sizeof(frames[0]));
+	}
+}
+
+const struct rt_stack *rt_stack_of(const struct rt_process *process, const struct rt_site *site)
+{
+	return site->stack < process->stacks.count ? process->stacks.item[site->stack] : NULL;
+}
+
+static void apply_dump(struct rt_process *process, const struct rt_ev_state_dump *dump)
+{
+	process->failures_left_out = dump->failures_left_out;
+	process->activity.longest_wait = (int64_t)dump->longest_wait_ms * RT_NS_PER_MS;
+}
+
+void rt_apply_event(struct rt_process *process, const struct rt_event *event)
+{
+	apply_identity(process, event);
 	switch (event->type) {
 	case RT_EV_process_start:
 		free((char *)process->start.command);
@@ -42,11 +84,21 @@ void rt_fold(struct rt_process *process, const struct rt_event *event)
 		break;
 	case RT_EV_process_exit:
 		process->exited = true;
+		process->signal = 0; /* a handler can turn an abort into an exit */
 		process->exit_status = event->process_exit.status;
+		break;
+	case RT_EV_process_abort:
+		process->signal = event->process_abort.signal;
+		break;
+	case RT_EV_state_dump:
+		if (event->restated)
+			apply_dump(process, &event->state_dump);
 		break;
 	case RT_EV_heartbeat:
 		if (!event->heartbeat.unreported)
 			process->counts_current_at = event->time;
+		process->activity.posted = event->heartbeat.posted;
+		process->activity.completed = event->heartbeat.completed;
 		break;
 	case RT_EV_process_stall:
 		process->stalled_ms = (int64_t)event->process_stall.waited_ms;
@@ -54,17 +106,59 @@ void rt_fold(struct rt_process *process, const struct rt_event *event)
 	case RT_EV_module:
 		add_binary(process, &event->module);
 		break;
+	case RT_EV_call_stack:
+		add_stack(process, &event->call_stack);
+		break;
+	case RT_EV_injected:
+		process->injected = rt_format("%s", event->injected.fault ?: "");
+		process->occurrence = event->injected.occurrence;
+		break;
+	case RT_EV_firmware_status:
+		process->firmware = event->firmware_status;
+		break;
+	case RT_EV_cgroup_limit:
+		process->cgroup = event->cgroup_limit;
+		break;
+	case RT_EV_map_count:
+		process->map_count = event->map_count;
+		break;
+	case RT_EV_bad_argument:
+		process->bad_argument = event->bad_argument;
+		process->bad_call = rt_stamp_of(event);
+		process->bad_call_tid = event->tid;
+		break;
 	case RT_EV_coverage:
+		process->activity.polls_unseen |=
+			event->coverage.blind_spot == RT_BLIND_DIRECT_QUEUES;
 		process->blind_spots |= 1U << (event->coverage.blind_spot & 31);
 		break;
 	default:
-		if (!rt_fold_host(&process->host, event))
+		if (!rt_apply_to_host(&process->host, event))
 			process->blind_spots |= 1U << RT_BLIND_OUT_OF_MEMORY;
-		rt_fold_verbs(process, event);
-		rt_fold_cm(process, event);
-		rt_fold_queues(process, event);
-		rt_fold_waits(process, event);
+		rt_apply_to_activity(process, event);
+		rt_apply_to_pace(process, event);
+		rt_apply_to_verbs(process, event);
+		rt_apply_to_cm(process, event);
+		rt_apply_to_queues(process, event);
+		rt_apply_to_waits(process, event);
 	}
+}
+
+void rt_apply_sign_of_life(struct rt_process *process, int64_t time)
+{
+	if (time > process->last_time)
+		process->last_time = process->counts_current_at = time;
+}
+
+bool rt_is_preamble(const struct rt_event *event)
+{
+	enum rt_event_type type = event->type;
+
+	return (type == RT_EV_injected && !event->injected.delay_ns) || type == RT_EV_call_stack ||
+	       type == RT_EV_request || type == RT_EV_sge || type == RT_EV_module ||
+	       type == RT_EV_memory_range || type == RT_EV_mapping || type == RT_EV_inherited ||
+	       type == RT_EV_destination || type == RT_EV_firmware_status ||
+	       type == RT_EV_cgroup_limit || type == RT_EV_map_count;
 }
 
 void rt_clear_listed(struct rt_process *process)
@@ -72,17 +166,26 @@ void rt_clear_listed(struct rt_process *process)
 	for (size_t i = 0; i < process->listed.count; i++)
 		free(process->listed.item[i].sges);
 	process->listed.count = 0;
+	process->firmware.command = 0;
+	process->injected.text[0] = '\0';
+	process->map_count.limit = 0;
+	process->cgroup.resource.text[0] = '\0';
 }
 
 void rt_process_release(struct rt_process *process)
 {
-	rt_free_objects(process);
+	rt_keep_objects(process, NULL, NULL);
 	rt_clear_listed(process);
 	for (size_t i = 0; i < process->binaries.count; i++)
 		free(process->binaries.item[i].path);
 	free(process->binaries.item);
+	RT_EACH_ITEM(stack, process->stacks)
+		free(*stack);
+	free(process->stacks.item);
 	free(process->listed.item);
 	free(process->waits.item);
+	rt_release_activity(&process->activity);
+	rt_release_pace(&process->pace);
 	rt_host_release(&process->host);
 	free((char *)process->start.command);
 }

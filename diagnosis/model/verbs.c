@@ -1,23 +1,6 @@
-/* Folds the verbs that make, change and destroy objects. */
-#include "diagnosis/model/model.h"
-
-#define SOFT_ROCE_VENDOR 0xffffff
-#define SOFT_IWARP_VENDOR 0x626d74
-
-bool rt_is_iwarp(const struct rt_process *process, const struct rt_object *object)
-{
-	return rt_device_of(process, object)->transport_type == IBV_TRANSPORT_IWARP;
-}
-
-bool rt_is_soft_roce(const struct rt_ev_device *device)
-{
-	return device->vendor_id == SOFT_ROCE_VENDOR;
-}
-
-bool rt_is_soft_iwarp(const struct rt_ev_device *device)
-{
-	return device->vendor_id == SOFT_IWARP_VENDOR;
-}
+/* Applies the verbs that make, change and destroy objects. */
+#include "diagnosis/model/apply.h"
+#include "tracepoints/address.h"
 
 /* One object can be made by nested calls, as ibv_reg_mr is by ibv_reg_mr_iova2. */
 static void *create_once(struct rt_process *process, enum rt_kind kind, uint64_t handle,
@@ -126,6 +109,7 @@ static struct rt_qp *create_qp(struct rt_process *process, struct rt_ev_create_q
 		qp->send_cq = rt_serial_of(process, RT_KIND_CQ, made.send_cq);
 		qp->recv_cq = rt_serial_of(process, RT_KIND_CQ, made.recv_cq);
 		qp->srq = rt_serial_of(process, RT_KIND_SRQ, made.srq);
+		rt_add_load(process, qp, 1);
 	}
 	return qp;
 }
@@ -167,15 +151,24 @@ static void modify_qp(struct rt_process *process, const struct rt_event *event)
 	if (!qp)
 		return;
 	if (state == IBV_QPS_RESET) {
-		struct rt_stamp created = qp->object.created;
+		struct rt_qp before = *qp;
 
-		qp = create_qp(process, qp->made, event);
-		if (qp)
-			qp->object.created = created;
+		qp = create_qp(process, before.made, event);
+		if (qp) {
+			qp->object.created = before.object.created;
+			qp->transport = before.transport;
+			qp->direct = before.direct;
+			qp->receives_dropped = before.snapshot.recv_posted -
+					       before.snapshot.recv_completed -
+					       before.snapshot.recv_failed;
+		}
 		return;
 	}
 	merge_attributes(&qp->attr, call);
 	qp->made.qp_num = call->qp_num; /* a DC target gets its number only at RTR */
+	/* Whatever was taken for its close, a QP that becomes ready is in use. */
+	if (state == IBV_QPS_RTR || state == IBV_QPS_RTS)
+		qp->closed = (struct rt_stamp){ 0 };
 	if (state == IBV_QPS_RTR)
 		rt_stamp_once(&qp->ready_to_receive, event);
 	if (state == IBV_QPS_RTS)
@@ -188,10 +181,10 @@ static void modify_qp(struct rt_process *process, const struct rt_event *event)
 static void begin_closing(struct rt_process *process, const struct rt_event *event)
 {
 	struct rt_qp *qp = rt_find(process, RT_KIND_QP, event->subject);
-	bool pauses = event->type == RT_EV_ibv_modify_qp_entry &&
+	bool pauses = rt_verb_of(event->type) == RT_EV_ibv_modify_qp_entry &&
 		      event->modify_qp.qp_state == IBV_QPS_SQD;
 
-	if (qp && (!pauses || rt_is_iwarp(process, &qp->object)))
+	if (qp && (!pauses || rt_adapter_for(process, &qp->object)->cm_moves_qps))
 		rt_stamp_once(&qp->closed, event);
 }
 
@@ -208,12 +201,27 @@ static struct rt_other *create_other(struct rt_process *process, uint64_t handle
 
 static void create_ah(struct rt_process *process, const struct rt_event *event)
 {
-	const struct rt_ev_create_ah *call = &event->create_ah;
-	struct rt_other *ah = create_other(process, call->ah, 0, event);
+	struct rt_other *ah = create_other(process, event->create_ah.ah, 0, event);
 
 	if (ah)
-		ah->path = (struct rt_path){ call->port_num, call->is_global, call->sgid_index,
-					     call->dlid, call->dgid };
+		rt_path_in(event, &ah->path);
+}
+
+/* These events follow the creation of an object, and say more about it. */
+static void add_detail(struct rt_process *process, const struct rt_event *event)
+{
+	struct rt_srq *srq = rt_find(process, RT_KIND_SRQ, event->subject);
+	struct rt_qp *qp = rt_find(process, RT_KIND_QP, event->subject);
+	struct rt_mr *mr = rt_find(process, RT_KIND_MR, event->subject);
+
+	if (mr && event->type == RT_EV_key_entry)
+		mr->inner = event->key_entry;
+	else if (qp && event->type == RT_EV_qp_transport)
+		qp->transport = event->qp_transport.transport;
+	else if (qp)
+		qp->direct = true;
+	else if (srq)
+		srq->direct = true;
 }
 
 struct rt_path rt_path_of(const struct rt_ev_modify_qp *attr)
@@ -222,9 +230,36 @@ struct rt_path rt_path_of(const struct rt_ev_modify_qp *attr)
 				 attr->sgid_index, attr->dlid, attr->dgid };
 }
 
+bool rt_path_in(const struct rt_event *event, struct rt_path *path)
+{
+	const struct rt_ev_create_ah *ah = &event->create_ah;
+
+	if (event->type == RT_EV_ibv_create_ah)
+		*path = (struct rt_path){ ah->port_num, ah->is_global, ah->sgid_index, ah->dlid,
+					  ah->dgid };
+	else if (rt_verb_of(event->type) == RT_EV_ibv_modify_qp &&
+		 event->modify_qp.attr_mask & IBV_QP_AV)
+		*path = rt_path_of(&event->modify_qp);
+	else
+		return false;
+	return true;
+}
+
+/* The program's own query can be newer than the last scan of the host. */
+static void query_port(struct rt_process *process, const struct rt_event *event)
+{
+	const struct rt_ev_query_port *query = &event->query_port;
+	const char *device =
+		rt_device_of(process, rt_find(process, RT_KIND_DEVICE, query->context))->name.text;
+
+	process->last_port_query = *query;
+	if (query->state == IBV_PORT_ACTIVE)
+		rt_note_port_active(&process->host, device, query->port_num, event->time);
+}
+
 static enum rt_kind kind_destroyed_by(enum rt_event_type type)
 {
-	switch (type) {
+	switch (rt_verb_of(type)) {
 	case RT_EV_ibv_close_device:
 		return RT_KIND_DEVICE;
 	case RT_EV_ibv_dealloc_pd:
@@ -249,19 +284,25 @@ static enum rt_kind kind_destroyed_by(enum rt_event_type type)
 	}
 }
 
-void rt_fold_verbs(struct rt_process *process, const struct rt_event *event)
+void rt_apply_to_verbs(struct rt_process *process, const struct rt_event *event)
 {
+	enum rt_event_type verb = rt_verb_of(event->type);
 	struct rt_cq *cq;
 
+	if (rt_event_layout(event->type) == RT_LAYOUT_query_gid && !event->depth) {
+		process->last_gid_query = event->query_gid;
+		process->has_read_a_gid |=
+			!event->error && !rt_address_is_wildcard(&event->query_gid.gid);
+	}
 	if (event->error || event->type == RT_EV_ibv_create_qp_entry)
 		return;
-	if (event->type == RT_EV_ibv_modify_qp_entry || event->type == RT_EV_ibv_destroy_qp_entry)
+	if (verb == RT_EV_ibv_modify_qp_entry || verb == RT_EV_ibv_destroy_qp_entry)
 		begin_closing(process, event);
 	if (event->type == RT_EV_rdma_create_event_channel)
 		rt_create(process, RT_KIND_OTHER, event->subject, NULL, event);
 	if (event->type == RT_EV_ibv_query_port && !event->depth)
-		process->last_port_query = event->query_port;
-	if (event->type == RT_EV_ibv_modify_qp)
+		query_port(process, event);
+	if (verb == RT_EV_ibv_modify_qp)
 		modify_qp(process, event);
 	if (kind_destroyed_by(event->type) != RT_KIND_COUNT)
 		rt_destroy(process, kind_destroyed_by(event->type), event);
@@ -293,6 +334,11 @@ void rt_fold_verbs(struct rt_process *process, const struct rt_event *event)
 	case RT_LAYOUT_create_qp:
 		create_qp(process, event->create_qp, event);
 		break;
+	case RT_LAYOUT_qp_transport:
+	case RT_LAYOUT_direct_queue:
+	case RT_LAYOUT_key_entry:
+		add_detail(process, event);
+		break;
 	case RT_LAYOUT_create_channel:
 		create_other(process, event->create_channel.channel, 0, event);
 		break;
@@ -313,4 +359,29 @@ void rt_fold_verbs(struct rt_process *process, const struct rt_event *event)
 bool rt_event_destroys(enum rt_event_type type)
 {
 	return kind_destroyed_by(type) != RT_KIND_COUNT;
+}
+
+int rt_qp_state(const struct rt_process *process, const struct rt_qp *qp)
+{
+	enum rt_event_type made_by = qp ? qp->object.created.call : RT_EV_NONE;
+
+	/* The state is unknown if another process, a provider or the kernel can also change it. */
+	if (!qp || made_by == RT_EV_qp_adopted || made_by == RT_EV_ibv_open_qp ||
+	    !rt_sequence_unbroken(process) || process->blind_spots & 1U << RT_BLIND_DEVX ||
+	    rt_adapter_for(process, &qp->object)->cm_moves_qps)
+		return IBV_QPS_UNKNOWN;
+	if (rt_happened(&qp->broken) && qp->broken.call != RT_EV_rdma_get_cm_event &&
+	    qp->made.qp_type == IBV_QPT_RC)
+		return IBV_QPS_ERR;
+	return qp->attr.attr_mask & IBV_QP_STATE ? qp->attr.qp_state : IBV_QPS_RESET;
+}
+
+uint32_t rt_read_depth(const struct rt_process *process, const struct rt_qp *qp)
+{
+	const struct rt_id *id = rt_by_serial(process, qp->id);
+
+	if (id && id->negotiated.known)
+		return id->negotiated.initiator_depth ?: 1;
+	return qp->attr.attr_mask & IBV_QP_MAX_QP_RD_ATOMIC ? qp->attr.max_rd_atomic ?: 1
+							    : UINT16_MAX;
 }

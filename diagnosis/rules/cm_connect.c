@@ -1,7 +1,5 @@
 /* Connection requests that were refused, or not answered. */
-#include <string.h>
-
-#include "diagnosis/rules/rules.h"
+#include "diagnosis/rules/list.h"
 
 #define SIDR_UNSUPPORTED 1 /* what a datagram id gets where nobody listens */
 #define SIDR_REJECTED 2
@@ -22,18 +20,14 @@ bool rt_rule_no_listener(struct rt_failure *failure)
 	bool refused =
 		got_event(failure, RDMA_CM_EVENT_REJECTED, -ECONNREFUSED) ||
 		(failure->event.type == RT_EV_rdma_connect && failure->event.error == ECONNREFUSED);
-	const struct rt_id *id = rt_failed_id(failure);
-	const struct rt_ev_device *device =
-		rt_device_of(&failure->engine->process, id ? &id->object : NULL);
+	bool may_be_reject = refused && !rt_failed_adapter(failure)->reject_resets_connection;
 
 	if (!reason_8 && !datagram && !refused)
 		return false;
-	/* iWARP hardware gives ECONNREFUSED for rdma_reject as well; siw gives ECONNRESET. */
-	rt_conclude(finding, RT_CAUSE_CM_NO_LISTENER,
-		    refused && !rt_is_soft_iwarp(device) ? RT_POSSIBLE : RT_CONFIRMED,
+	rt_conclude(finding, RT_CAUSE_CM_NO_LISTENER, may_be_reject ? RT_POSSIBLE : RT_CONFIRMED,
 		    "nobody was listening for RDMA connections on %s.",
 		    rt_endpoint(&failure->peer).text);
-	if (finding->confidence == RT_POSSIBLE)
+	if (may_be_reject)
 		rt_alternative(finding, RT_CAUSE_CM_REJECTED);
 	if (reason_8)
 		rt_evidence(finding,
@@ -52,8 +46,7 @@ bool rt_rule_no_listener(struct rt_failure *failure)
 	rt_fix(finding, "start the server first, or retry the connection, and check its address "
 			"and port. RDMA listeners show in `rdma resource show cm_id` on the "
 			"server's host, not in netstat.");
-	rt_hold_for(failure, RT_EXCUSE_CONNECTED);
-	return true;
+	return rt_hold_for(failure, RT_EXCUSE_CONNECTED);
 }
 
 bool rt_rule_rejected_by_peer(struct rt_failure *failure)
@@ -74,8 +67,7 @@ bool rt_rule_rejected_by_peer(struct rt_failure *failure)
 			    "destroyed its id or exited during the handshake.");
 	else if (event->reject_reason)
 		rt_evidence(finding, "%d is a reject reason, not an errno: %s.",
-			    event->reject_reason,
-			    rt_named(rt_reject_reason_names, event->reject_reason).text);
+			    event->reject_reason, RT_NAME_OF(reject_reason, event->reject_reason));
 	else
 		rt_evidence(finding,
 			    "status %d: the peer called rdma_reject, or closed the connection "
@@ -83,8 +75,7 @@ bool rt_rule_rejected_by_peer(struct rt_failure *failure)
 			    event->status);
 	rt_fix(finding, "look at what failed in the peer just before; with both sides recorded, "
 			"`rdmatrace report` shows it.");
-	rt_hold_for(failure, RT_EXCUSE_OTHER_CONNECTION);
-	return true;
+	return rt_hold_for(failure, RT_EXCUSE_OTHER_CONNECTION);
 }
 
 static void state_unanswered(struct rt_failure *failure, const struct rt_id *id)
@@ -95,12 +86,14 @@ static void state_unanswered(struct rt_failure *failure, const struct rt_id *id)
 		    "%s did not answer the %s, in %s.", rt_endpoint(&failure->peer).text,
 		    id->passive ? "acceptance" : "connection request",
 		    rt_seconds(failure->event.time - id->asked.time).text);
+	rt_values(finding,
+		  RT_NUMBER("waited_ms", (failure->event.time - id->asked.time) / RT_NS_PER_MS));
 	rt_state_route(finding, &failure->engine->process.host, &failure->peer.addr);
 	if (!id->passive)
-		rt_add_line(&finding->alternatives, "the listener's backlog was full, or it never "
-						    "took or answered the request.");
-	rt_add_line(&finding->alternatives,
-		    "the network drops the packets, as a firewall does that blocks UDP port 4791.");
+		rt_candidate(finding, "the listener's backlog was full, or it never took or "
+				      "answered the request.");
+	rt_candidate(finding, "the network drops the packets, as a firewall "
+			      "does that blocks UDP port 4791.");
 	rt_fix(finding, "check that the peer takes its events and that the path is open; with both "
 			"sides recorded, `rdmatrace report` shows whether the request arrived.");
 }
@@ -115,22 +108,7 @@ bool rt_rule_unreachable(struct rt_failure *failure)
 	    (event->type != RT_EV_rdma_connect && event->type != RT_EV_rdma_get_cm_event))
 		return false;
 	state_unanswered(failure, id);
-	rt_hold_for(failure, RT_EXCUSE_CONNECTED);
-	return true;
-}
-
-const struct rt_id *rt_awaited_id(const struct rt_process *process,
-				  const struct rt_ev_blocked *blocked)
-{
-	if ((strcmp(blocked->call.text, "rdma_get_cm_event") != 0 &&
-	     strcmp(blocked->call.text, "rdma_connect") != 0) ||
-	    !rt_sequence_unbroken(process))
-		return NULL;
-	RT_EACH_OBJECT(const struct rt_id, id, process, RT_KIND_ID)
-		if (rt_awaits_answer(id) &&
-		    (id->channel == blocked->object || id->object.handle == blocked->object))
-			return id;
-	return NULL;
+	return rt_hold_for(failure, RT_EXCUSE_CONNECTED);
 }
 
 /* The connection manager gives up only after a minute or more, and a job is often killed first. */

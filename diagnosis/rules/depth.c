@@ -1,5 +1,6 @@
 /* Read depths: how many RDMA reads and atomics may be in flight on a connection. */
-#include "diagnosis/rules/rules.h"
+#include "diagnosis/rules/depth.h"
+#include "diagnosis/rules/list.h"
 
 #define DEPTH_MAXIMUM 255 /* RDMA_MAX_INIT_DEPTH and RDMA_MAX_RESP_RES */
 
@@ -39,7 +40,7 @@ struct rt_depths rt_depths_in_effect(const struct rt_process *process, const str
 {
 	const struct rt_id *id = rt_by_serial(process, qp->id);
 
-	if (rt_is_iwarp(process, &qp->object))
+	if (rt_adapter_for(process, &qp->object)->cm_moves_qps)
 		return id ? id->negotiated : (struct rt_depths){ 0 };
 	return (struct rt_depths){ .known = qp->attr.attr_mask & IBV_QP_MAX_DEST_RD_ATOMIC,
 				   .initiator_depth = qp->attr.max_rd_atomic,
@@ -87,13 +88,28 @@ void rt_state_overrun(struct rt_finding *finding)
 
 static void state_both_sides(struct rt_failure *failure, struct rt_depths peer)
 {
+	const struct rt_process *process = &failure->engine->process;
+	const struct rt_qp *qp = rt_failed_qp(failure);
+	const struct rt_id *id = rt_failed_id(failure);
+	struct rt_depths asked = id ? rt_depths_asked(process, id) : (struct rt_depths){ 0 };
+	struct rt_depths effect = qp ? rt_depths_in_effect(process, qp) : (struct rt_depths){ 0 };
+
 	rt_state_requests(failure);
-	rt_state_depths(&failure->finding, failure->engine, rt_failed_qp(failure),
-			rt_failed_id(failure), "this side");
-	if (peer.known)
+	rt_state_depths(&failure->finding, failure->engine, qp, id, "this side");
+	if (asked.known)
+		rt_values(&failure->finding, RT_NUMBER("initiator_depth", asked.initiator_depth),
+			  RT_NUMBER("responder_resources", asked.responder_resources));
+	if (effect.known)
+		rt_values(&failure->finding, RT_NUMBER("max_rd_atomic", effect.initiator_depth),
+			  RT_NUMBER("max_dest_rd_atomic", effect.responder_resources));
+	if (peer.known) {
+		rt_values(&failure->finding,
+			  RT_NUMBER("peer_initiator_depth", peer.initiator_depth),
+			  RT_NUMBER("peer_responder_resources", peer.responder_resources));
 		rt_evidence(&failure->finding,
 			    "the peer asked for initiator_depth %u and responder_resources %u.",
 			    peer.initiator_depth, peer.responder_resources);
+	}
 	rt_state_overrun(&failure->finding);
 }
 
@@ -104,6 +120,8 @@ bool rt_rule_depth_over_limit(struct rt_failure *failure)
 	const struct rt_id *id = rt_failed_id(failure);
 	struct rt_depths limit;
 	bool outbound, inbound;
+	const char *field;
+	uint32_t most;
 
 	if (rt_event_layout(failure->event.type) != RT_LAYOUT_connect ||
 	    failure->event.error != EINVAL || !id || id->ps != RDMA_PS_TCP)
@@ -115,42 +133,36 @@ bool rt_rule_depth_over_limit(struct rt_failure *failure)
 		  call->responder_resources > limit.responder_resources;
 	if (!limit.known || (!outbound && !inbound))
 		return false;
-
+	field = outbound ? "initiator_depth" : "responder_resources";
+	most = outbound ? limit.initiator_depth : limit.responder_resources;
 	rt_conclude(&failure->finding, RT_CAUSE_CM_DEPTH_OVER_LIMIT, RT_CONFIRMED,
-		    "%s %u is above %s's limit of %u.",
-		    outbound ? "initiator_depth" : "responder_resources",
+		    "%s %u is above %s's limit of %u.", field,
 		    outbound ? call->initiator_depth : call->responder_resources,
-		    rt_device_of(process, &id->object)->name.text,
-		    outbound ? limit.initiator_depth : limit.responder_resources);
+		    rt_device_of(process, &id->object)->name.text, most);
 	rt_evidence(&failure->finding,
 		    "the device allows max_qp_init_rd_atom %u and max_qp_rd_atom %u. librdmacm "
 		    "refused the call, so nothing took effect and the peer was not told.",
 		    limit.initiator_depth, limit.responder_resources);
+	rt_values(&failure->finding, RT_TEXT("field", field), RT_NUMBER("limit", most));
 	state_both_sides(failure, id->peer);
 	rt_fix(&failure->finding,
 	       "pass at most %u as initiator_depth and %u as responder_resources, or 255 for the "
 	       "device's maximum.",
 	       limit.initiator_depth, limit.responder_resources);
-	failure->excuse = RT_EXCUSE_RETRY;
-	return true;
+	return rt_soften_by(failure, RT_EXCUSE_RETRY);
 }
 
 static const struct rt_request *first_read(const struct rt_failure *failure)
 {
-	for (size_t i = 0; i < failure->requests.count; i++)
-		if (rt_is_read(&failure->requests.item[i].wr))
-			return &failure->requests.item[i];
-	return NULL;
+	return RT_FIND(failure->requests, request, rt_is_read(&request->wr));
 }
 
-/* What a depth of 0 looks like: a stall on rxe, a refused post or status 1 on siw, or status 9. */
+/* Depending on the device, a depth of 0 shows as a stall, a refused post or a failed read. */
 static bool could_be_depth(const struct rt_failure *failure, const struct rt_qp *qp)
 {
-	const struct rt_process *process = &failure->engine->process;
-
 	if (failure->event.type == RT_EV_qp_snapshot)
 		return true;
-	if (rt_is_iwarp(process, &qp->object))
+	if (rt_failed_adapter(failure)->errors_end_connection)
 		return failure->event.type == RT_EV_completion_error ||
 		       failure->event.error == EINVAL;
 	return qp->id && rt_completed_with(failure, IBV_WC_REM_INV_REQ_ERR);
@@ -178,6 +190,7 @@ static void conclude_mismatch(struct rt_failure *failure, uint32_t asked, uint32
 		&failure->finding, RT_CAUSE_CM_DEPTH_MISMATCH, RT_CONFIRMED,
 		"this side's initiator_depth is %u, but the peer's responder_resources is %u%s.",
 		asked, offered, offered ? "" : ", so it serves no reads");
+	rt_values(&failure->finding, RT_NUMBER("peer_responder_resources", offered));
 	if (offered)
 		rt_fix(&failure->finding,
 		       "raise the peer's responder_resources to %u, or lower initiator_depth to "
@@ -214,8 +227,8 @@ bool rt_rule_no_read_depth(struct rt_failure *failure)
 		conclude_zero(failure, qp, id);
 	} else if (id && none_in_effect && id->peer.known && !id->peer.responder_resources) {
 		conclude_mismatch(failure, asked.initiator_depth, 0);
-	} else if (none_in_effect && rt_is_soft_roce(rt_device_of(process, &qp->object))) {
-		conclude_zero(failure, qp, NULL); /* mlx5 takes a max_rd_atomic of 0 as 1 */
+	} else if (none_in_effect && rt_failed_adapter(failure)->zero_depth_blocks_reads) {
+		conclude_zero(failure, qp, NULL);
 	} else {
 		return false;
 	}
@@ -240,4 +253,15 @@ bool rt_depth_mismatch(struct rt_failure *failure, struct rt_depths peer)
 		    "RDMA reads are posted on a connection whose read depths disagree");
 	state_both_sides(failure, peer);
 	return true;
+}
+
+bool rt_rule_first_read(struct rt_failure *failure)
+{
+	const struct rt_id *id = rt_failed_id(failure);
+
+	if (rt_rule_no_read_depth(failure))
+		failure->finding.severity = RT_WARNING; /* it has not struck yet */
+	else if (!id || !rt_depth_mismatch(failure, id->peer))
+		return false;
+	return !rt_finding_on(failure->engine, failure->qp, failure->finding.id);
 }

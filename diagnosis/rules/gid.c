@@ -1,7 +1,5 @@
 /* The path of a QP or an address handle: its global route, its source GID and its peer. */
-#include <string.h>
-
-#include "diagnosis/rules/rules.h"
+#include "diagnosis/rules/list.h"
 
 #define GIDS_SHOWN 8
 
@@ -13,25 +11,10 @@ const struct rt_gid_setting rt_gid_settings[] = {
 	{ 0 },
 };
 
-bool rt_attempted_path(const struct rt_failure *failure, struct rt_path *path)
-{
-	const struct rt_event *event = &failure->event;
-	const struct rt_ev_create_ah *ah = &event->create_ah;
-
-	if (event->type == RT_EV_ibv_create_ah)
-		*path = (struct rt_path){ ah->port_num, ah->is_global, ah->sgid_index, ah->dlid,
-					  ah->dgid };
-	else if (event->type == RT_EV_ibv_modify_qp && event->modify_qp.attr_mask & IBV_QP_AV)
-		*path = rt_path_of(&event->modify_qp);
-	else
-		return false;
-	return true;
-}
-
 const struct rt_ev_port *rt_port_of_path(const struct rt_failure *failure,
 					 const struct rt_path *path)
 {
-	return rt_port(&failure->engine->process.host, rt_device_called(failure)->name.text,
+	return rt_port(&failure->engine->process.host, rt_failed_device(failure)->name.text,
 		       path->port_num);
 }
 
@@ -58,6 +41,7 @@ static bool leads_to(const struct rt_host *host, const struct rt_ev_gid *gid,
 	       (route && !route->route_error && rt_address_equal(&route->source, &gid->gid));
 }
 
+/* The better a GID suits, the higher. Each virtue outweighs all those listed after it. */
 static int merit(const struct rt_host *host, const struct rt_ev_gid *gid,
 		 const struct rt_name *peer)
 {
@@ -106,6 +90,13 @@ static struct rt_text how_to_set(const struct rt_failure *failure, uint32_t inde
 	return text.text[0] ? text : rt_format("set grh.sgid_index to %u", index);
 }
 
+static void set_source_values(struct rt_finding *finding, const struct rt_ev_gid *gid)
+{
+	rt_values(finding, RT_NUMBER("sgid_index", gid->gid_index),
+		  RT_TEXT("sgid", rt_address_plain(&gid->gid).text),
+		  RT_TEXT("gid_type", gid->gid_type.text));
+}
+
 static void advise_gid(struct rt_failure *failure, const struct rt_ev_port *port,
 		       const struct rt_name *peer)
 {
@@ -124,18 +115,19 @@ static void advise_gid(struct rt_failure *failure, const struct rt_ev_port *port
 		if (rt_variable(host, each->variable))
 			rt_evidence(finding, "%s is %s.", each->variable,
 				    rt_variable(host, each->variable));
-	if (!best || (follow && !same_kind(&best->gid, peer)))
+	if (!best || (follow && !same_kind(&best->gid, peer))) {
 		rt_fix(finding,
 		       "no GID here fits: give %s an address on the peer's network, or have the "
 		       "peer use a GID like one of these.",
 		       port->netdev.text[0] ? port->netdev.text : "the port's interface");
-	else
-		rt_fix(finding,
-		       "use GID %s%s: %s, and send that GID to the peer. Indexes can differ "
-		       "between hosts.",
-		       rt_gid_slot_text(best).text,
-		       follow ? "" : " here, and its counterpart at the peer",
-		       how_to_set(failure, best->gid_index).text);
+		return;
+	}
+	rt_values(finding, RT_NUMBER("usable_gid_index", best->gid_index),
+		  RT_TEXT("usable_gid", rt_address_plain(&best->gid).text));
+	rt_fix(finding,
+	       "use GID %s%s: %s, and send that GID to the peer. Indexes can differ between hosts.",
+	       rt_gid_slot_text(best).text, follow ? "" : " here, and its counterpart at the peer",
+	       how_to_set(failure, best->gid_index).text);
 }
 
 bool rt_rule_grh_required(struct rt_failure *failure)
@@ -143,8 +135,8 @@ bool rt_rule_grh_required(struct rt_failure *failure)
 	const struct rt_ev_port *port;
 	struct rt_path path;
 
-	if (failure->event.error != EINVAL || !rt_attempted_path(failure, &path) ||
-	    path.is_global || rt_device_called(failure)->transport_type != IBV_TRANSPORT_IB)
+	if (failure->event.error != EINVAL || !rt_path_in(&failure->event, &path) ||
+	    path.is_global || rt_failed_device(failure)->transport_type != IBV_TRANSPORT_IB)
 		return false;
 	port = rt_port_of_path(failure, &path);
 	if (!port || port->link_layer != IBV_LINK_LAYER_ETHERNET)
@@ -153,11 +145,34 @@ bool rt_rule_grh_required(struct rt_failure *failure)
 		    "is_global is 0, but %s port %u is RoCE, which has no LIDs and addresses peers "
 		    "by GID.",
 		    port->device.text, port->port_num);
+	rt_values(&failure->finding, RT_NUMBER("is_global", 0));
 	advise_gid(failure, port, &(struct rt_name){ "::" });
 	rt_fix(&failure->finding,
 	       "set is_global to 1 and grh.dgid to the peer's GID (stock tools take -g or -x); %s",
 	       failure->finding.fix ?: "");
-	failure->excuse = RT_EXCUSE_RETRY;
+	return rt_soften_by(failure, RT_EXCUSE_RETRY);
+}
+
+/* Stock tools leave is_global at 0 if the GID that they have read is all zeros. */
+bool rt_rule_gid_was_empty(struct rt_failure *failure)
+{
+	const struct rt_process *process = &failure->engine->process;
+	const struct rt_ev_query_gid *query = &process->last_gid_query;
+	const struct rt_ev_port *port;
+	struct rt_path path;
+
+	if (!query->context || process->has_read_a_gid || !rt_rule_grh_required(failure))
+		return false;
+	rt_path_in(&failure->event, &path);
+	port = rt_port_of_path(failure, &path);
+	rt_conclude(&failure->finding, RT_CAUSE_GID_INDEX, RT_CONFIRMED,
+		    "GID index %d of %s port %u is empty.", query->index, port->device.text,
+		    port->port_num);
+	rt_evidence(&failure->finding,
+		    "the program read that slot, found no GID, and left is_global at 0.");
+	rt_values(&failure->finding, RT_NUMBER("sgid_index", query->index),
+		  RT_NUMBER("is_global", 0));
+	advise_gid(failure, port, &(struct rt_name){ "::" });
 	return true;
 }
 
@@ -179,10 +194,13 @@ static bool slot_is_empty(struct rt_failure *failure, const struct rt_ev_port *p
 	rt_conclude(&failure->finding, RT_CAUSE_GID_INDEX, RT_CONFIRMED,
 		    "GID index %u of %s port %u is empty.", index, port->device.text,
 		    port->port_num);
-	if (before)
-		rt_evidence(&failure->finding,
-			    "it held %s earlier; GIDs move when addresses or links come and go.",
-			    rt_address_plain(&before->gid).text);
+	rt_values(&failure->finding, RT_NUMBER("sgid_index", index));
+	if (!before)
+		return true;
+	rt_values(&failure->finding, RT_TEXT("former_sgid", rt_address_plain(&before->gid).text));
+	rt_evidence(&failure->finding,
+		    "it held %s earlier; GIDs move when addresses or links come and go.",
+		    rt_address_plain(&before->gid).text);
 	return true;
 }
 
@@ -230,6 +248,7 @@ static bool cannot_reach(struct rt_failure *failure, const struct rt_ev_port *po
 			    rt_gid_slot_text(gid).text, peer.text);
 	else
 		return false;
+	set_source_values(finding, gid);
 	return true;
 }
 
@@ -238,51 +257,37 @@ bool rt_rule_gid_index(struct rt_failure *failure)
 	const struct rt_ev_port *port;
 	struct rt_path path;
 
-	if (!rt_attempted_path(failure, &path) || !path.is_global || failure->event.error == ENOMEM)
+	if (!rt_path_in(&failure->event, &path) || !path.is_global ||
+	    failure->event.error == ENOMEM)
 		return false;
 	port = rt_port_of_path(failure, &path);
 	if (!port ||
 	    !(slot_is_empty(failure, port, path.sgid_index) || cannot_reach(failure, port, &path)))
 		return false;
 	advise_gid(failure, port, &path.dgid);
-	failure->excuse = RT_EXCUSE_RETRY;
-	return true;
+	return rt_soften_by(failure, RT_EXCUSE_RETRY);
 }
 
 bool rt_rule_gid_moved(struct rt_failure *failure)
 {
 	const struct rt_process *process = &failure->engine->process;
 	const struct rt_qp *qp = rt_failed_qp(failure);
-	const struct rt_ev_port *port = qp ? rt_port_of_qp(process, qp) : NULL;
-	const struct rt_ev_gid *before, *now;
+	const struct rt_ev_port *port = qp ? rt_port(RT_PORT_OF(process, qp)) : NULL;
+	const struct rt_ev_gid *before;
 
 	if (!port || !rt_got_no_answer(failure) || !qp->attr.is_global)
 		return false;
-	before = rt_first_gid(&process->host, port->device.text, port->port_num,
-			      qp->attr.sgid_index);
-	now = rt_gid(&process->host, port->device.text, port->port_num, qp->attr.sgid_index);
-	if (!before || now)
+	before = rt_first_gid(RT_PORT_OF(process, qp), qp->attr.sgid_index);
+	if (!before || rt_gid(RT_PORT_OF(process, qp), qp->attr.sgid_index))
 		return false;
 	rt_conclude(&failure->finding, RT_CAUSE_GID_INDEX, RT_LIKELY,
 		    "the QP sends from GID %s, and that slot has since been emptied.",
 		    rt_gid_slot_text(before).text);
+	rt_values(&failure->finding, RT_NUMBER("sgid_index", before->gid_index),
+		  RT_TEXT("former_sgid", rt_address_plain(&before->gid).text));
 	rt_state_requests(failure);
 	advise_gid(failure, port, &qp->attr.dgid);
 	return true;
-}
-
-void rt_state_route(struct rt_finding *finding, const struct rt_host *host,
-		    const struct rt_name *peer)
-{
-	const struct rt_ev_route *route = rt_route_to(host, peer);
-
-	if (route && route->route_error)
-		rt_evidence(finding, "the kernel has no route to %s (%s).", route->destination.text,
-			    rt_named(rt_error_names, route->route_error).text);
-	else if (route)
-		rt_evidence(finding, "the route to %s leaves by %s, from %s%s%s.",
-			    route->destination.text, route->netdev.text, route->source.text,
-			    route->gateway.text[0] ? ", through " : "", route->gateway.text);
 }
 
 bool rt_rule_qp_peer_unresolved(struct rt_failure *failure)
@@ -293,10 +298,10 @@ bool rt_rule_qp_peer_unresolved(struct rt_failure *failure)
 	const char *netdev;
 	struct rt_path path;
 
-	if (!rt_attempted_path(failure, &path) || !path.is_global ||
+	if (!rt_path_in(&failure->event, &path) || !path.is_global ||
 	    !is_unresolved(failure->event.error))
 		return false;
-	gid = rt_gid(host, rt_device_called(failure)->name.text, path.port_num, path.sgid_index);
+	gid = rt_gid(host, rt_failed_device(failure)->name.text, path.port_num, path.sgid_index);
 	if (!gid || !gid->netdev.text[0])
 		return false;
 	netdev = gid->netdev.text;
@@ -308,8 +313,34 @@ bool rt_rule_qp_peer_unresolved(struct rt_failure *failure)
 	rt_evidence(finding, "RoCE looks up the peer's MAC address in this call, from GID %s.",
 		    rt_gid_slot_text(gid).text);
 	rt_state_route(finding, host, &path.dgid);
+	set_source_values(finding, gid);
+	rt_values(finding, RT_TEXT("netdev", netdev));
 	rt_fix(finding, "check the GID that the peer sent, and that `ping -I %s %s` works.", netdev,
 	       rt_address_plain(&path.dgid).text);
-	rt_hold_for(failure, RT_EXCUSE_RETRY); /* NCCL tries again while ARP catches up */
-	return true;
+	return rt_hold_for(failure, RT_EXCUSE_RETRY); /* NCCL tries again while ARP catches up */
+}
+
+void rt_state_source(struct rt_failure *failure)
+{
+	struct rt_finding *finding = &failure->finding;
+	const struct rt_process *process = &failure->engine->process;
+	const struct rt_qp *qp = rt_failed_qp(failure);
+	const struct rt_ev_port *port =
+		qp && qp->attr.is_global ? rt_port(RT_PORT_OF(process, qp)) : NULL;
+	const struct rt_ev_gid *gid =
+		port ? rt_gid(RT_PORT_OF(process, qp), qp->attr.sgid_index) : NULL;
+	const struct rt_ev_gid *usual = gid ? rt_best_gid(&process->host, port, NULL) : NULL;
+
+	if (gid) {
+		rt_evidence(finding, "this QP sends from GID %s.", rt_gid_slot_text(gid).text);
+		set_source_values(finding, gid);
+	}
+	if (usual && !qp->answered_by && port->link_layer == IBV_LINK_LAYER_ETHERNET &&
+	    (rt_address_is_link_local(&gid->gid) > rt_address_is_link_local(&usual->gid) ||
+	     strcmp(gid->gid_type.text, usual->gid_type.text) != 0)) {
+		rt_values(finding, RT_NUMBER("usable_gid_index", usual->gid_index));
+		rt_candidate(finding, "qp.gid-index: that GID does not cross routers; %s does.",
+			     rt_gid_slot_text(usual).text);
+	}
+	rt_state_counters(finding, process, qp, "the");
 }

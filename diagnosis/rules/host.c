@@ -1,7 +1,5 @@
 /* A host that lacks a device, a node, a provider or descriptors. */
-#include <string.h>
-
-#include "diagnosis/rules/rules.h"
+#include "diagnosis/rules/list.h"
 
 #define PASS_DEVICES "--device /dev/infiniband, or an RDMA device plug-in on Kubernetes"
 
@@ -15,14 +13,15 @@ bool rt_check_devices(struct rt_finding *finding, const struct rt_host *host)
 	rt_evidence(finding,
 		    "/sys/class/infiniband holds no device, and the ib_uverbs module is %s.",
 		    rt_software(host, "ib_uverbs") ? "loaded" : "not loaded");
+	rt_values(finding, RT_NUMBER("ib_uverbs_loaded", rt_software(host, "ib_uverbs") != NULL));
 	if (*container)
 		rt_evidence(finding,
 			    "this is a container (%s), which sees no device that is assigned to "
 			    "another network namespace.",
 			    container);
 	rt_fix(finding,
-	       "load the adapter's driver (such as mlx5_ib). With no adapter, add "
-	       "Soft-RoCE: `modprobe rdma_rxe; rdma link add rxe0 type rxe netdev IFACE`.");
+	       "load the adapter's driver (such as mlx5_ib). With no adapter, add Soft-RoCE: "
+	       "`modprobe rdma_rxe; rdma link add rxe0 type rxe netdev IFACE`.");
 	return true;
 }
 
@@ -30,6 +29,7 @@ static void state_no_cm_node(struct rt_finding *finding, const struct rt_ev_devi
 {
 	rt_conclude(finding, RT_CAUSE_CM_MODULE_MISSING, RT_CONFIRMED,
 		    "/dev/infiniband/rdma_cm, which librdmacm needs, does not exist.");
+	rt_values(finding, RT_NUMBER("rdma_ucm_loaded", node->path.text[0] != '\0'));
 	if (node->path.text[0]) {
 		rt_evidence(finding, "the rdma_ucm module is loaded, but its node is not here.");
 		rt_fix(finding, "pass all of /dev/infiniband into a container (" PASS_DEVICES
@@ -74,12 +74,19 @@ bool rt_check_node(struct rt_finding *finding, const struct rt_host *host, const
 			    node->path.text);
 		rt_evidence(finding, "it has mode %04o, owner %u and group %u; the check gives %s.",
 			    node->mode, node->uid, node->gid,
-			    rt_named(rt_error_names, node->access_error).text);
+			    RT_NAME_OF(error, node->access_error));
+		rt_values(finding, RT_NUMBER("uid", host->system.uid),
+			  RT_NUMBER("node_mode", node->mode), RT_NUMBER("node_uid", node->uid),
+			  RT_NUMBER("node_gid", node->gid));
 		rt_fix(finding,
-		       "run `chmod 666 %s`, as rdma-core's udev rules do. A container "
-		       "needs it as a device (" PASS_DEVICES "), not as a mount.",
+		       "run `chmod 666 %s`, as rdma-core's udev rules do. A container needs it as "
+		       "a device (" PASS_DEVICES "), not as a mount.",
 		       node->path.text);
 	}
+	if (node->path.text[0])
+		rt_values(finding, RT_TEXT("node", node->path.text));
+	if (strcmp(node->device.text, "rdma_cm") != 0)
+		finding->device = node->device;
 	return true;
 }
 
@@ -92,6 +99,9 @@ void rt_state_no_provider(struct rt_finding *finding, const struct rt_host *host
 	rt_conclude(finding, RT_CAUSE_NO_PROVIDER, *provider && !loaded ? RT_CONFIRMED : RT_LIKELY,
 		    "the kernel has %s, but libibverbs has no provider library for it.",
 		    device->device.text);
+	finding->device = device->device;
+	rt_values(finding, RT_TEXT("driver", device->driver.text), RT_TEXT("provider", provider),
+		  RT_NUMBER("provider_loaded", loaded));
 	if (*provider)
 		rt_evidence(finding, "its driver, %s, needs lib%s-rdmav*.so, which %s.",
 			    device->driver.text, provider,
@@ -106,9 +116,7 @@ void rt_state_no_provider(struct rt_finding *finding, const struct rt_host *host
 
 static bool has_node(const struct rt_host *host, const char *device)
 {
-	const struct rt_ev_device_node *node = rt_node(host, device);
-
-	return node && node->access_error != ENOENT;
+	return rt_node(host, device) && rt_node(host, device)->access_error != ENOENT;
 }
 
 static bool explain_empty_list(struct rt_finding *finding, const struct rt_host *host)
@@ -146,19 +154,12 @@ bool rt_rule_host(struct rt_failure *failure)
 	else if (opens_cm_node(event->type))
 		found = rt_check_devices(finding, host) || rt_check_node(finding, host, "rdma_cm");
 	/* Middleware looks for RDMA everywhere, and uses TCP where there is none. */
-	if (found)
-		rt_hold_for(failure, RT_EXCUSE_FALLBACK);
-	return found;
+	return found && rt_hold_for(failure, RT_EXCUSE_FALLBACK);
 }
 
-static size_t count_alive(const struct rt_process *process, enum rt_kind kind,
-			  enum rt_event_type made_by)
+static size_t count_made(const struct rt_process *process, enum rt_kind kind, enum rt_event_type by)
 {
-	size_t count = 0;
-
-	RT_EACH_OBJECT(const struct rt_object, object, process, kind)
-		count += rt_alive(object) && object->created.call == made_by;
-	return count;
+	return RT_COUNT_ALIVE(struct rt_object, each, process, kind, each->created.call == by);
 }
 
 bool rt_rule_fd_limit(struct rt_failure *failure)
@@ -167,6 +168,7 @@ bool rt_rule_fd_limit(struct rt_failure *failure)
 	const struct rt_ev_limits *limits = &process->host.limits;
 	const struct rt_event *event = &failure->event;
 	struct rt_finding *finding = &failure->finding;
+	size_t comp_channels, event_channels, devices;
 	/* These calls hide the errno of their open(). */
 	bool hidden = limits->out_of_descriptors &&
 		      (opens_cm_node(event->type) || event->type == RT_EV_ibv_get_device_list ||
@@ -175,23 +177,23 @@ bool rt_rule_fd_limit(struct rt_failure *failure)
 
 	if (event->error != EMFILE && !hidden)
 		return false;
+	comp_channels = count_made(process, RT_KIND_OTHER, RT_EV_ibv_create_comp_channel);
+	event_channels = count_made(process, RT_KIND_OTHER, RT_EV_rdma_create_event_channel);
+	devices = count_made(process, RT_KIND_DEVICE, RT_EV_device);
 	rt_conclude(finding, RT_CAUSE_FD_LIMIT, RT_CONFIRMED,
 		    "the process has used up its limit of %s.",
 		    rt_counted(limits->nofile, "file descriptor").text);
-	rt_evidence(
-		finding,
-		"it holds %s, %s and %s (two each). A synchronous id has a channel of its own.",
-		rt_counted(count_alive(process, RT_KIND_OTHER, RT_EV_ibv_create_comp_channel),
-			   "completion channel")
-			.text,
-		rt_counted(count_alive(process, RT_KIND_OTHER, RT_EV_rdma_create_event_channel),
-			   "event channel")
-			.text,
-		rt_counted(count_alive(process, RT_KIND_DEVICE, RT_EV_device), "open device").text);
+	rt_evidence(finding,
+		    "it holds %s, %s and %s (two each). A synchronous id has a channel of its own.",
+		    rt_counted(comp_channels, "completion channel").text,
+		    rt_counted(event_channels, "event channel").text,
+		    rt_counted(devices, "open device").text);
+	rt_values(finding, RT_NUMBER("limit", limits->nofile),
+		  RT_NUMBER("comp_channels", comp_channels),
+		  RT_NUMBER("event_channels", event_channels), RT_NUMBER("open_devices", devices));
 	rt_fix(finding,
-	       "share channels and destroy those that are done with, or raise `ulimit -n` "
-	       "(the hard limit is %" PRIu64 ").",
+	       "share channels and destroy those that are done with, or raise `ulimit -n` (the "
+	       "hard limit is %" PRIu64 ").",
 	       limits->nofile_hard);
-	rt_hold_for(failure, RT_EXCUSE_RETRY);
-	return true;
+	return rt_hold_for(failure, RT_EXCUSE_RETRY);
 }

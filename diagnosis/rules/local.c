@@ -1,28 +1,24 @@
 /* A failed request's own buffers, checked against this process's memory regions. */
-#include <string.h>
+#include "diagnosis/rules/list.h"
 
-#include "diagnosis/rules/rules.h"
-
-#define GRH_BYTES 40
 #define UNSEEN_KEYS (1U << RT_BLIND_FOREIGN_KEYS | 1U << RT_BLIND_DEVX)
 
 struct buffer {
 	struct rt_failure *failure;
 	const struct rt_process *process;
-	const struct rt_qp *qp;
+	const struct rt_object *queue; /* a QP or an SRQ */
 	const struct rt_request *request;
 	uint64_t addr, length;
 	uint32_t lkey;
 };
 
-bool rt_is_telling_flush(const struct rt_failure *failure)
+bool rt_flush_may_be_refusal(const struct rt_failure *failure)
 {
-	const struct rt_process *process = &failure->engine->process;
 	const struct rt_qp *qp = rt_failed_qp(failure);
 	const struct rt_id *id = rt_failed_id(failure);
-	const struct rt_ev_device *device = rt_device_of(process, qp ? &qp->object : NULL);
 
-	return rt_completed_with(failure, IBV_WC_WR_FLUSH_ERR) && qp && rt_is_soft_roce(device) &&
+	return rt_completed_with(failure, IBV_WC_WR_FLUSH_ERR) && qp &&
+	       rt_failed_adapter(failure)->flushes_refused_requests &&
 	       failure->event.completion_error.queue == RT_QUEUE_SEND &&
 	       !rt_happened(&qp->closed) && !(id && id->disconnected) &&
 	       (!rt_first_error_on(failure->engine, failure->qp) ||
@@ -33,27 +29,27 @@ const rt_requests *rt_suspects(const struct rt_failure *failure)
 {
 	const struct rt_process *process = &failure->engine->process;
 
-	return process->last_seq == failure->event.seq && rt_is_telling_flush(failure)
+	return process->last_seq == failure->event.seq && rt_flush_may_be_refusal(failure)
 		       ? &process->listed
 		       : &failure->requests;
 }
 
 static bool covers(const struct rt_mr *mr, const struct buffer *buffer)
 {
-	const struct rt_ev_reg_mr *region = &mr->region;
-
-	return region->kind == RT_MR_NULL || region->kind == RT_MR_IMPORTED ||
-	       (buffer->addr >= region->iova && buffer->length <= region->length &&
-		buffer->addr - region->iova <= region->length - buffer->length);
+	return mr->region.kind == RT_MR_NULL || mr->region.kind == RT_MR_IMPORTED ||
+	       rt_covers(mr, buffer->addr, buffer->length);
 }
 
 static bool on_same_device(const struct buffer *buffer, const struct rt_mr *mr)
 {
-	return !strcmp(rt_device_of(buffer->process, &mr->object)->name.text,
-		       rt_device_of(buffer->process, &buffer->qp->object)->name.text);
+	return !strcmp(rt_device_name(buffer->process, mr),
+		       rt_device_of(buffer->process, buffer->queue)->name.text);
 }
 
-/* Keys are reused, so a region that holds the buffer beats one that only has the key. */
+/*
+ * Keys are reused, so several regions can have had this one. Prefer a region that holds the buffer,
+ * then one on the same device, then a live one. Being alive is not enough by itself.
+ */
 static const struct rt_mr *region_with_key(const struct buffer *buffer)
 {
 	const struct rt_mr *found = NULL;
@@ -80,8 +76,9 @@ static void suggest_region(const struct buffer *buffer, const char *otherwise)
 		if (!rt_alive(&mr->object) || mr->region.kind != RT_MR_MEMORY ||
 		    !covers(mr, buffer) ||
 		    rt_domain_of(buffer->process, &mr->object) !=
-			    rt_domain_of(buffer->process, &buffer->qp->object))
+			    rt_domain_of(buffer->process, buffer->queue))
 			continue;
+		rt_values(&buffer->failure->finding, RT_NUMBER("usable_lkey", mr->region.lkey));
 		rt_fix(&buffer->failure->finding,
 		       "use lkey 0x%x, whose region holds the buffer: %s.", mr->region.lkey,
 		       rt_region_text(buffer->failure->engine, mr).text);
@@ -93,12 +90,12 @@ static void suggest_region(const struct buffer *buffer, const char *otherwise)
 static bool state_unknown_key(const struct buffer *buffer)
 {
 	const struct rt_process *process = buffer->process;
-	bool forgetful =
-		process->history_limit && process->destroyed_count >= process->history_limit;
+	/* The model may have forgotten a region that was deregistered long ago. */
+	bool forgetful = process->forgot_objects;
 
 	/* Regions can also come from a parent process, or from whoever shares the PD. */
 	if (process->blind_spots & UNSEEN_KEYS || !rt_sequence_unbroken(process) ||
-	    !rt_domain_of(process, &buffer->qp->object))
+	    !rt_domain_of(process, buffer->queue))
 		return false;
 	rt_conclude(&buffer->failure->finding, RT_CAUSE_LKEY_UNKNOWN,
 		    forgetful ? RT_LIKELY : RT_CONFIRMED,
@@ -112,22 +109,21 @@ static bool state_unknown_key(const struct buffer *buffer)
 static void state_out_of_bounds(const struct buffer *buffer, const struct rt_ev_reg_mr *region)
 {
 	bool before = buffer->addr < region->iova;
+	uint64_t bytes = before ? region->iova - buffer->addr
+				: buffer->addr + buffer->length - region->iova - region->length;
 
-	rt_conclude(
-		&buffer->failure->finding, RT_CAUSE_LOCAL_OUT_OF_BOUNDS, RT_CONFIRMED,
-		"the local buffer %s %s %s its memory region.", before ? "begins" : "ends",
-		rt_counted(before ? region->iova - buffer->addr
-				  : buffer->addr + buffer->length - region->iova - region->length,
-			   "byte")
-			.text,
-		before ? "before" : "past");
+	rt_conclude(&buffer->failure->finding, RT_CAUSE_LOCAL_OUT_OF_BOUNDS, RT_CONFIRMED,
+		    "the local buffer %s %s %s its memory region.", before ? "begins" : "ends",
+		    rt_counted(bytes, "byte").text, before ? "before" : "past");
+	rt_values(&buffer->failure->finding,
+		  RT_NUMBER(before ? "bytes_before" : "bytes_past", bytes));
 	suggest_region(buffer,
 		       "register the whole buffer, or correct the SGE's address and length.");
 }
 
 static bool breaks_region(const struct buffer *buffer, const struct rt_mr *mr)
 {
-	uint64_t own = rt_domain_of(buffer->process, &buffer->qp->object),
+	uint64_t own = rt_domain_of(buffer->process, buffer->queue),
 		 theirs = rt_domain_of(buffer->process, &mr->object);
 	const struct rt_ev_request *wr = &buffer->request->wr;
 	struct rt_failure *failure = buffer->failure;
@@ -149,7 +145,12 @@ static bool breaks_region(const struct buffer *buffer, const struct rt_mr *mr)
 		rt_conclude(finding, RT_CAUSE_LOCAL_PD_MISMATCH, RT_CONFIRMED,
 			    "lkey 0x%x belongs to PD 0x%" PRIx64 ", and the QP to PD 0x%" PRIx64
 			    ".",
-			    buffer->lkey, mr->region.pd, buffer->qp->made.pd);
+			    buffer->lkey, mr->region.pd,
+			    ((const struct rt_qp *)buffer->queue)->made.pd);
+		rt_cite(finding, "where the QP was made", failure->engine,
+			&buffer->queue->created.site);
+		rt_values(finding, RT_NUMBER("mr_pd", mr->region.pd),
+			  RT_NUMBER("qp_pd", ((const struct rt_qp *)buffer->queue)->made.pd));
 		suggest_region(buffer,
 			       "register the buffer in the QP's protection domain (qp->pd).");
 	} else if (!covers(mr, buffer)) {
@@ -176,20 +177,27 @@ static bool is_bad(const struct buffer *buffer)
 		return false;
 	rt_evidence(&failure->finding, "the buffer is %s at 0x%" PRIx64 ", with lkey 0x%x.",
 		    rt_counted(buffer->length, "byte").text, buffer->addr, buffer->lkey);
-	if (mr)
+	if (mr) {
 		rt_evidence(&failure->finding, "that key was registered as %s.",
 			    rt_region_text(failure->engine, mr).text);
+		rt_cite_region(&failure->finding, failure->engine, mr);
+		rt_values(&failure->finding, RT_NUMBER("mr_addr", mr->region.iova),
+			  RT_NUMBER("mr_length", mr->region.length),
+			  RT_NUMBER("mr_access", mr->region.access));
+	}
 	failure->region = mr;
+	if (mr)
+		((struct rt_mr *)mr)->cited = true;
 	failure->region_engine = failure->engine;
 	return true;
 }
 
-static bool has_bad_buffer(struct rt_failure *failure, const struct rt_qp *qp,
+static bool has_bad_buffer(struct rt_failure *failure, const struct rt_object *queue,
 			   const struct rt_request *request)
 {
 	const struct rt_ev_request *wr = &request->wr;
 	struct buffer buffer = {
-		failure, &failure->engine->process, qp, request, wr->addr, wr->length, wr->lkey
+		failure, &failure->engine->process, queue, request, wr->addr, wr->length, wr->lkey
 	};
 
 	/* Inline data is copied by the CPU, so its key is never looked at. */
@@ -205,48 +213,52 @@ static bool has_bad_buffer(struct rt_failure *failure, const struct rt_qp *qp,
 		if (is_bad(&buffer)) {
 			rt_evidence(&failure->finding, "the buffer is sg_list[%zu] of %u.", i,
 				    wr->num_sge);
+			rt_values(&failure->finding, RT_NUMBER("sge_index", i),
+				  RT_NUMBER("sge_addr", buffer.addr),
+				  RT_NUMBER("sge_length", buffer.length),
+				  RT_NUMBER("sge_lkey", buffer.lkey));
 			return true;
 		}
 	}
 	return false;
 }
 
-static bool is_receive(const struct rt_failure *failure)
-{
-	return failure->event.type == RT_EV_completion_error &&
-	       (failure->event.completion_error.queue == RT_QUEUE_RECV ||
-		failure->event.completion_error.queue == RT_QUEUE_SRQ);
-}
-
-static bool receive_failed(const struct rt_failure *failure)
-{
-	return is_receive(failure) && (rt_completed_with(failure, IBV_WC_LOC_LEN_ERR) ||
-				       rt_completed_with(failure, IBV_WC_LOC_QP_OP_ERR));
-}
-
 bool rt_rule_local_buffer(struct rt_failure *failure)
 {
 	const struct rt_qp *qp = rt_failed_qp(failure);
-	bool refused = rt_completed_with(failure, IBV_WC_LOC_PROT_ERR) ||
-		       rt_completed_with(failure, IBV_WC_LOC_ACCESS_ERR) ||
-		       rt_completed_with(failure, IBV_WC_LOC_QP_OP_ERR) ||
-		       /* siw's word for any receive that it cannot place */
-		       (is_receive(failure) && rt_completed_with(failure, IBV_WC_GENERAL_ERR)) ||
-		       rt_is_telling_flush(failure);
+	bool refused =
+		rt_completed_with(failure, IBV_WC_LOC_PROT_ERR) ||
+		rt_completed_with(failure, IBV_WC_LOC_ACCESS_ERR) ||
+		rt_completed_with(failure, IBV_WC_LOC_QP_OP_ERR) ||
+		/* siw gives this for any receive that it cannot fill. */
+		(rt_is_on_receive(failure) && rt_completed_with(failure, IBV_WC_GENERAL_ERR)) ||
+		rt_flush_may_be_refusal(failure);
 
 	if (!qp || !refused)
 		return false;
 	RT_EACH_ITEM(request, *rt_suspects(failure)) {
-		if (!has_bad_buffer(failure, qp, request))
+		if (!has_bad_buffer(failure, &qp->object, request))
 			continue;
 		rt_blame_request(failure, request);
 		rt_state_requests(failure);
 		if (rt_completed_with(failure, IBV_WC_WR_FLUSH_ERR))
-			rt_evidence(&failure->finding, "Soft-RoCE reports this as a flush; "
-						       "hardware gives IBV_WC_LOC_PROT_ERR.");
+			rt_evidence(
+				&failure->finding,
+				"%s reports this as a flush; hardware gives IBV_WC_LOC_PROT_ERR.",
+				rt_failed_adapter(failure)->name);
 		return true;
 	}
 	return false;
+}
+
+bool rt_rule_bad_buffer_at_post(struct rt_failure *failure)
+{
+	const struct rt_object *queue =
+		rt_find_any(&failure->engine->process, failure->event.subject);
+
+	return queue &&
+	       (queue->kind == RT_KIND_QP || failure->requests.item->wr.queue == RT_QUEUE_SRQ) &&
+	       has_bad_buffer(failure, queue, failure->requests.item);
 }
 
 bool rt_rule_device_path(struct rt_failure *failure)
@@ -259,8 +271,8 @@ bool rt_rule_device_path(struct rt_failure *failure)
 
 	if (!rt_completed_with(failure, IBV_WC_LOC_PROT_ERR) || !request || !rt_failed_qp(failure))
 		return false;
-	mr = region_with_key(&(struct buffer){ failure, process, rt_failed_qp(failure), request,
-					       request->wr.addr, 1, request->wr.lkey });
+	mr = region_with_key(&(struct buffer){ failure, process, &rt_failed_qp(failure)->object,
+					       request, request->wr.addr, 1, request->wr.lkey });
 	mapping = rt_gpu_mapping(&process->host, request->wr.addr);
 	if (!mr || (!mapping && mr->region.kind != RT_MR_DMABUF))
 		return false;
@@ -270,6 +282,8 @@ bool rt_rule_device_path(struct rt_failure *failure)
 	rt_state_requests(failure);
 	rt_evidence(finding, "the memory is %s.",
 		    mapping ? rt_mapping_text(mapping).text : "a dma-buf");
+	if (mapping)
+		rt_values(finding, RT_NUMBER("mapping_start", mapping->start));
 	rt_fix(finding, "turn off PCIe ACS on the bridges between the two (`lspci -vvv | grep "
 			"ACSCtl`), and boot with the IOMMU off or in passthrough mode (iommu=pt).");
 	return true;
@@ -280,17 +294,19 @@ bool rt_rule_receive_too_small(struct rt_failure *failure)
 {
 	const struct rt_qp *qp = rt_failed_qp(failure);
 	struct rt_finding *finding = &failure->finding;
-	bool sure = rt_completed_with(failure, IBV_WC_LOC_LEN_ERR);
+	bool too_long = rt_completed_with(failure, IBV_WC_LOC_LEN_ERR) ||
+			(rt_completed_with(failure, IBV_WC_LOC_QP_OP_ERR) &&
+			 rt_failed_adapter(failure)->short_receive_is_qp_op_error);
 
-	if (!qp || !receive_failed(failure) || !failure->requests.count ||
-	    (!sure && !rt_is_soft_roce(rt_device_of(&failure->engine->process, &qp->object))))
+	if (!qp || !rt_is_on_receive(failure) || !too_long || !failure->requests.count)
 		return false;
 	rt_conclude(finding, RT_CAUSE_RECV_TOO_SMALL, RT_LIKELY,
 		    "a message arrived that is longer than this receive of %s.",
 		    rt_counted(failure->requests.item->wr.length, "byte").text);
 	rt_state_requests(failure);
 	if (qp->made.qp_type == IBV_QPT_UD)
-		rt_evidence(finding, "a UD receive also needs %d bytes for the header.", GRH_BYTES);
+		rt_evidence(finding, "a UD receive also needs %d bytes for the header.",
+			    RT_GRH_BYTES);
 	rt_fix(finding, "post receives as long as the longest message that the peer sends.");
 	return true;
 }

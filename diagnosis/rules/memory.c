@@ -1,7 +1,5 @@
 /* Registering memory. */
-#include <string.h>
-
-#include "diagnosis/rules/rules.h"
+#include "diagnosis/rules/list.h"
 
 #define WRITE_ACCESS                                                                   \
 	(IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC | \
@@ -32,9 +30,9 @@ bool rt_rule_access_flags(struct rt_failure *failure)
 		    rt_flags(rt_access_names, needing).text);
 	rt_evidence(&failure->finding, "the flags were %s.",
 		    rt_flags(rt_access_names, region->access).text);
+	rt_values(&failure->finding, RT_NUMBER("access", region->access));
 	rt_fix(&failure->finding, "add IBV_ACCESS_LOCAL_WRITE.");
-	failure->excuse = RT_EXCUSE_RETRY;
-	return true;
+	return rt_soften_by(failure, RT_EXCUSE_RETRY);
 }
 
 struct rt_text rt_mapping_text(const struct rt_ev_mapping *mapping)
@@ -52,30 +50,39 @@ static bool has_no_access(const struct rt_ev_mapping *mapping)
 /* A GPU's allocations show as reserved addresses, or as mappings of its node. */
 const struct rt_ev_mapping *rt_gpu_mapping(const struct rt_host *host, uint64_t address)
 {
-	bool runtime = rt_software(host, "libcuda") || rt_software(host, "libamdhip64") ||
-		       rt_software(host, "libze_loader");
-
 	if (host->range.addr != address)
 		return NULL;
 	return RT_FIND(host->mappings, mapping,
 		       strstr(mapping->name.text, "/dev/nvidia") ||
 			       strstr(mapping->name.text, "/dev/dri/") ||
 			       strstr(mapping->name.text, "/dev/kfd") ||
-			       (runtime && has_no_access(mapping)));
+			       (rt_uses_gpu(host) && has_no_access(mapping)));
 }
 
 static void state_device_memory(struct rt_finding *finding, const struct rt_host *host,
 				const struct rt_ev_mapping *mapping)
 {
-	bool helper = rt_software(host, "nvidia_peermem") || rt_software(host, "nv_peer_mem");
+	bool nvidia = strstr(mapping->name.text, "/dev/nvidia") ||
+		      (!strstr(mapping->name.text, "/dev/") && rt_software(host, "libcuda"));
+	bool helper =
+		nvidia && (rt_software(host, "nvidia_peermem") || rt_software(host, "nv_peer_mem"));
 
 	rt_conclude(finding, RT_CAUSE_DEVICE_MEMORY, helper ? RT_POSSIBLE : RT_LIKELY,
 		    "this is GPU memory, which the kernel cannot pin without peer-memory support.");
 	rt_evidence(finding, "the mapping is %s.", rt_mapping_text(mapping).text);
+	if (!nvidia) {
+		rt_fix(finding, "export the buffer as a dma-buf, and use ibv_reg_dmabuf_mr%s.",
+		       rt_software(host, "libamdhip64")
+			       ? " (for RCCL, NCCL_DMABUF_ENABLE=1), or install an RDMA stack with "
+				 "the peer-memory interface that amdgpu uses"
+			       : "");
+		return;
+	}
 	rt_evidence(finding, "the nvidia_peermem module is %s.", helper ? "loaded" : "not loaded");
+	rt_values(finding, RT_NUMBER("peermem_loaded", helper));
 	if (helper)
-		rt_add_line(
-			&finding->alternatives,
+		rt_candidate(
+			finding,
 			"the range is freed or managed GPU memory, or the GPU's BAR1 is used up.");
 	rt_fix(finding, "%s export the buffer as a dma-buf and use ibv_reg_dmabuf_mr.",
 	       helper ? "check the allocation, or" : "run `modprobe nvidia_peermem`, or");
@@ -87,6 +94,8 @@ static void state_hole(struct rt_finding *finding, const struct rt_ev_reg_mr *re
 	rt_conclude(finding, RT_CAUSE_UNMAPPED_RANGE, RT_CONFIRMED,
 		    "the range is %s from 0x%" PRIx64 " on, %s into it.", how, hole,
 		    rt_counted(hole - region->addr, "byte").text);
+	rt_values(finding, RT_NUMBER("bad_addr", hole),
+		  RT_NUMBER("bad_offset", hole - region->addr));
 	rt_fix(finding, hole == region->addr
 				? "check the pointer: it is null, freed or never allocated."
 				: "check the length against the allocation, and register only what "
@@ -123,6 +132,7 @@ bool rt_rule_mapping(struct rt_failure *failure)
 			    "%s was asked for memory that is read-only.",
 			    rt_flags(rt_access_names, region->access & WRITE_ACCESS).text);
 		rt_evidence(finding, "the mapping is %s.", rt_mapping_text(read_only).text);
+		rt_values(finding, RT_TEXT("permissions", read_only->permissions.text));
 		rt_fix(finding, "drop the write flags (the source of a send needs none), or make "
 				"the memory writable.");
 	} else {
@@ -130,9 +140,10 @@ bool rt_rule_mapping(struct rt_failure *failure)
 	}
 	rt_evidence(finding, "the range is %s at 0x%" PRIx64 ".",
 		    rt_counted(region->length, "byte").text, region->addr);
+	rt_values(finding, RT_NUMBER("addr", region->addr), RT_NUMBER("length", region->length),
+		  RT_NUMBER("access", region->access));
 	/* Registration caches try with every flag first, and then with fewer. */
-	rt_hold_for(failure, RT_EXCUSE_RETRY);
-	return true;
+	return rt_hold_for(failure, RT_EXCUSE_RETRY);
 }
 
 struct rt_text rt_memlock_advice(const struct rt_host *host)
@@ -157,14 +168,15 @@ struct rt_text rt_memlock_advice(const struct rt_host *host)
 			 "and log in again; `ulimit -l` must then print unlimited.");
 }
 
-/* Hardware providers pin their queues too. The software devices use kernel memory. */
+/* The least that the queue being created would have pinned. */
 static uint64_t queue_bytes(const struct rt_failure *failure)
 {
-	const struct rt_ev_device *device = rt_device_called(failure);
 	const struct rt_event *event = &failure->event;
 	uint64_t entries = 0;
 
-	if (rt_is_soft_roce(device) || rt_is_soft_iwarp(device))
+	if (rt_event_layout(event->type) == RT_LAYOUT_umem)
+		return event->umem.length;
+	if (rt_failed_adapter(failure)->queues_in_kernel_memory)
 		return 0;
 	if (rt_event_layout(event->type) == RT_LAYOUT_create_cq)
 		entries = (uint32_t)event->create_cq.cqe;
@@ -177,13 +189,11 @@ static uint64_t queue_bytes(const struct rt_failure *failure)
 
 static void state_regions_held(struct rt_failure *failure)
 {
-	size_t count = 0, from_here = 0;
+	const struct rt_process *process = &failure->engine->process;
+	size_t count = RT_COUNT_ALIVE(struct rt_object, mr, process, RT_KIND_MR, true);
+	size_t from_here = RT_COUNT_ALIVE(struct rt_object, mr, process, RT_KIND_MR,
+					  mr->created.site.caller == failure->event.site.caller);
 
-	RT_EACH_OBJECT(const struct rt_mr, mr, &failure->engine->process, RT_KIND_MR) {
-		count += rt_alive(&mr->object);
-		from_here += rt_alive(&mr->object) &&
-			     mr->object.created.site.caller == failure->event.site.caller;
-	}
 	if (count)
 		rt_evidence(&failure->finding,
 			    "it holds %s, %zu of them from this call site; overlapping ones each "
@@ -198,26 +208,75 @@ bool rt_rule_memlock(struct rt_failure *failure)
 	const struct rt_ev_reg_mr *region = registration(failure);
 	uint64_t page = limits->page_size,
 		 wanted = is_pinned(region) ? region->length : queue_bytes(failure);
+	bool exact = region || rt_event_layout(failure->event.type) == RT_LAYOUT_umem;
+	uint64_t pages, address = region ? region->addr : failure->event.umem.addr;
 	int error = failure->event.error;
-	uint64_t pages;
 
 	if (!page || !wanted || limits->lock_exempt || limits->memlock == UINT64_MAX ||
 	    (error != ENOMEM && (error != EPERM || limits->memlock)))
 		return false;
 	/* A queue also has a doorbell page, and its size is rounded up to a power of two. */
-	pages = region ? (region->addr % page + wanted - 1) / page + 1 : 2 * wanted / page + 2;
+	pages = exact ? (address % page + wanted - 1) / page + 1 : 2 * wanted / page + 2;
 	if (pages + limits->pinned / page <= limits->memlock / page)
 		return false;
-	rt_conclude(&failure->finding, RT_CAUSE_MEMLOCK, region ? RT_CONFIRMED : RT_LIKELY,
+	rt_conclude(&failure->finding, RT_CAUSE_MEMLOCK, exact ? RT_CONFIRMED : RT_LIKELY,
 		    "this would pin more memory than the memlock limit of %" PRIu64
 		    " bytes (`ulimit -l` %" PRIu64 ") allows.",
 		    limits->memlock, limits->memlock / 1024);
 	rt_evidence(&failure->finding,
 		    "%" PRIu64 " bytes are pinned already, and %s%" PRIu64
 		    " bytes more were requested, in whole pages.",
-		    limits->pinned, region ? "" : "at least ", wanted);
+		    limits->pinned, exact ? "" : "at least ", wanted);
+	rt_values(&failure->finding, RT_NUMBER("limit", limits->memlock),
+		  RT_NUMBER("pinned", limits->pinned), RT_NUMBER("requested", wanted));
 	state_regions_held(failure);
 	rt_fix(&failure->finding, "%s", rt_memlock_advice(host).text);
-	rt_hold_for(failure, RT_EXCUSE_RETRY);
+	return rt_hold_for(failure, RT_EXCUSE_RETRY);
+}
+
+bool rt_rule_map_count(struct rt_failure *failure)
+{
+	const struct rt_process *process = &failure->engine->process;
+	const struct rt_ev_map_count *maps = &process->map_count;
+	struct rt_finding *finding = &failure->finding;
+
+	if (!maps->limit || !rt_makes_object(&failure->event))
+		return false;
+	rt_conclude(finding, RT_CAUSE_MAP_COUNT, RT_LIKELY,
+		    "the process has as many mappings as vm.max_map_count, %" PRIu64 ", allows.",
+		    maps->limit);
+	rt_evidence(finding,
+		    "it has %" PRIu64 ". Fork protection (ibv_fork_init, RDMAV_FORK_SAFE) splits a "
+		    "mapping at both ends of each region.",
+		    maps->count);
+	rt_values(finding, RT_NUMBER("mappings", maps->count), RT_NUMBER("limit", maps->limit));
+	state_regions_held(failure);
+	rt_fix(finding, "register fewer and larger regions, or raise vm.max_map_count. From Linux "
+			"5.12 on, fork protection is not needed.");
+	return rt_hold_for(failure, RT_EXCUSE_RETRY);
+}
+
+bool rt_rule_page_lost(struct rt_failure *failure)
+{
+	const struct rt_process *process = &failure->engine->process;
+	const struct rt_ev_child_crashed *crash = &failure->event.child_crashed;
+	const struct rt_mr *mr = rt_find(process, RT_KIND_MR, crash->mr);
+	struct rt_finding *finding = &failure->finding;
+
+	if (!mr)
+		return false;
+	rt_conclude(finding, RT_CAUSE_PAGE_LOST, RT_LIKELY,
+		    "fork protection kept from the child a whole page that a region only shares.");
+	rt_evidence(finding,
+		    "the region is %s. Its end at 0x%" PRIx64 " is not on a page boundary.",
+		    rt_region_text(failure->engine, mr).text, rt_shared_page(process, mr));
+	rt_values(finding, RT_NUMBER("child", crash->child), RT_NUMBER("mr_addr", mr->region.addr),
+		  RT_NUMBER("mr_length", mr->region.length),
+		  RT_NUMBER("unaligned_end", rt_shared_page(process, mr)));
+	rt_candidate(finding, "the child touched the region itself, or has a bug of its own.");
+	rt_fix(finding,
+	       "give each region whole pages of its own, with posix_memalign or mmap. From "
+	       "Linux 5.12 on, fork protection is not needed.");
+	rt_locate(failure, "registered", &mr->object.created.site);
 	return true;
 }

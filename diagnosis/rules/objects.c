@@ -1,5 +1,5 @@
 /* Objects that are still in use, already destroyed, or another process's. */
-#include "diagnosis/rules/rules.h"
+#include "diagnosis/rules/list.h"
 
 #define DEPENDANTS_SHOWN 6
 
@@ -24,11 +24,20 @@ static struct rt_text object_text(const struct rt_object *object)
 	if (object->kind == RT_KIND_MR)
 		return rt_format("the MR of %s with lkey 0x%x",
 				 rt_counted(mr->region.length, "byte").text, mr->region.lkey);
-	return rt_format("%s 0x%" PRIx64,
-			 object->kind == RT_KIND_CQ    ? "CQ"
-			 : object->kind == RT_KIND_SRQ ? "SRQ"
-						       : "object",
+	if (object->kind == RT_KIND_CQ)
+		return rt_format("CQ 0x%" PRIx64, object->handle);
+	return rt_format("%s 0x%" PRIx64, object->kind == RT_KIND_SRQ ? "SRQ" : "object",
 			 object->handle);
+}
+
+static void state_user(struct rt_failure *failure, const struct rt_object *user, bool first)
+{
+	rt_evidence(&failure->finding, "%s, made by %s at %s, is alive.", object_text(user).text,
+		    rt_call_name(user->created.call).text, rt_made_at(failure->engine, user));
+	rt_cite(&failure->finding, "where its user was made", failure->engine, &user->created.site);
+	if (first)
+		rt_values(&failure->finding, RT_NUMBER("user", user->handle),
+			  RT_TEXT("user_made_by", rt_call_name(user->created.call).text));
 }
 
 bool rt_rule_still_in_use(struct rt_failure *failure)
@@ -47,11 +56,8 @@ bool rt_rule_still_in_use(struct rt_failure *failure)
 		RT_EACH_OBJECT(const struct rt_object, object, process, kind)
 			if (rt_alive(object) && depends_on(object, target->serial) &&
 			    count++ < DEPENDANTS_SHOWN)
-				rt_evidence(
-					finding, "%s, made by %s at %s, is alive.",
-					object_text(object).text,
-					rt_call_name(object->created.call).text,
-					rt_site_text(failure->engine, &object->created.site).text);
+				state_user(failure, object, count == 1);
+	rt_values(finding, RT_NUMBER("users", count));
 	if (count > DEPENDANTS_SHOWN)
 		rt_evidence(finding, "so are %zu more.", count - DEPENDANTS_SHOWN);
 	if (!count) {
@@ -64,25 +70,15 @@ bool rt_rule_still_in_use(struct rt_failure *failure)
 	return true;
 }
 
-/* NULL if a live object has this handle, or none is known to have had it. */
-static const struct rt_object *destroyed_with(const struct rt_process *process, uint64_t handle)
-{
-	const struct rt_object *last = NULL;
-
-	if (!handle || rt_find_any(process, handle))
-		return NULL;
-	for (int kind = 0; kind < RT_KIND_COUNT; kind++)
-		RT_EACH_NEWEST(const struct rt_object, object, process, kind)
-			if (object->handle == handle && (!last || object->serial > last->serial))
-				last = object;
-	return last;
-}
-
 bool rt_rule_object_destroyed(struct rt_failure *failure)
 {
 	const struct rt_event *event = &failure->event;
 	const struct rt_process *process = &failure->engine->process;
-	const struct rt_object *gone = destroyed_with(process, rt_object_used(event));
+	const struct rt_id *id = rt_by_serial(process, failure->id);
+	/* Every call on an id goes through its channel's descriptor. */
+	const struct rt_object *gone = rt_destroyed_with(process, rt_object_used(event))
+					       ?: id ? rt_destroyed_with(process, id->channel)
+						     : NULL;
 	bool closed_channel = event->error == EBADF && rt_event_is_wait(event->type);
 	struct rt_finding *finding = &failure->finding;
 
@@ -96,10 +92,14 @@ bool rt_rule_object_destroyed(struct rt_failure *failure)
 			    "the program had already destroyed the object that this call uses.");
 		rt_evidence(finding, "%s, made by %s at %s, went in %s at %s, %s earlier.",
 			    object_text(gone).text, rt_call_name(gone->created.call).text,
-			    rt_site_text(failure->engine, &gone->created.site).text,
+			    rt_made_at(failure->engine, gone),
 			    rt_call_name(gone->destroyed.call).text,
 			    rt_site_text(failure->engine, &gone->destroyed.site).text,
 			    rt_seconds(event->time - gone->destroyed.time).text);
+		rt_cite(finding, "where it was made", failure->engine, &gone->created.site);
+		rt_cite(finding, "where it was destroyed", failure->engine, &gone->destroyed.site);
+		rt_values(finding, RT_TEXT("made_by", rt_call_name(gone->created.call).text),
+			  RT_TEXT("destroyed_by", rt_call_name(gone->destroyed.call).text));
 	} else {
 		rt_conclude(finding, RT_CAUSE_OBJECT_DESTROYED, RT_LIKELY,
 			    "the descriptor that this call waits on had been closed.");
@@ -109,12 +109,13 @@ bool rt_rule_object_destroyed(struct rt_failure *failure)
 			    "program closed itself.",
 			    rt_object_used(event));
 	}
-	rt_fix(finding, "stop and join the threads that use an object before destroying it.");
-	failure->excuse = RT_EXCUSE_CARRIED_ON;
+	rt_values(finding, RT_NUMBER("object", gone ? gone->handle : rt_object_used(event)));
+	rt_fix(finding,
+	       gone && id && gone->handle == id->channel
+		       ? "destroy every id before its event channel."
+		       : "stop and join the threads that use an object before destroying it.");
 	/* Closing its channel is a common way to end an event thread. */
-	if (closed_channel)
-		rt_hold_for(failure, RT_EXCUSE_CARRIED_ON);
-	return true;
+	return (closed_channel ? rt_hold_for : rt_soften_by)(failure, RT_EXCUSE_CARRIED_ON);
 }
 
 static bool state_inherited(struct rt_failure *failure, enum rt_confidence confidence)
@@ -122,7 +123,7 @@ static bool state_inherited(struct rt_failure *failure, enum rt_confidence confi
 	const struct rt_process *process = &failure->engine->process;
 	const struct rt_host *host = &process->host;
 
-	/* It is sent just ahead, with at most a module between. */
+	/* The `inherited` event comes just before its failure, with at most a `module` between. */
 	if (!host->inherited_seq || failure->event.seq - host->inherited_seq > 2)
 		return false;
 	rt_conclude(&failure->finding, RT_CAUSE_INHERITED, confidence,
@@ -132,9 +133,11 @@ static bool state_inherited(struct rt_failure *failure, enum rt_confidence confi
 	rt_evidence(&failure->finding, "the object is 0x%" PRIx64 ", made by %s at %s.",
 		    host->inherited.object, host->inherited.made_by.text,
 		    rt_site_text(failure->engine, &host->inherited_site).text);
-	rt_evidence(
-		&failure->finding,
-		"the kernel ties RDMA descriptors and pinned pages to the process that made them.");
+	rt_evidence(&failure->finding, "the kernel ties RDMA descriptors and pinned "
+				       "pages to the process that made them.");
+	rt_values(&failure->finding, RT_NUMBER("object", host->inherited.object),
+		  RT_TEXT("made_by", host->inherited.made_by.text),
+		  RT_NUMBER("parent_pid", host->inherited.parent_pid));
 	rt_fix(&failure->finding, "fork first, and open the device and make every object in the "
 				  "process that uses it.");
 	/* A child's exit handlers often tear down what is still the parent's. */

@@ -1,7 +1,5 @@
 /* Ports that are not active. */
-#include <string.h>
-
-#include "diagnosis/rules/rules.h"
+#include "diagnosis/rules/list.h"
 
 void rt_state_port_down(struct rt_finding *finding, const struct rt_host *host,
 			const struct rt_ev_port *port)
@@ -10,7 +8,9 @@ void rt_state_port_down(struct rt_finding *finding, const struct rt_host *host,
 
 	rt_conclude(finding, RT_CAUSE_PORT_DOWN, RT_CONFIRMED,
 		    "%s port %u is not active: it is %s.", port->device.text, port->port_num,
-		    rt_named(rt_port_state_names, port->state).text);
+		    RT_NAME_OF(port_state, port->state));
+	finding->device = port->device;
+	finding->port = port->port_num;
 	if (port->phys_state.text[0])
 		rt_evidence(finding, "its physical state is %s.", port->phys_state.text);
 	RT_EACH_ITEM(other, host->ports)
@@ -19,6 +19,8 @@ void rt_state_port_down(struct rt_finding *finding, const struct rt_host *host,
 				  other->device.text, other->port_num);
 	rt_evidence(finding, "active ports on this host: %s.",
 		    active.text[0] ? active.text : "none");
+	rt_values(finding, RT_CONSTANT("state", port_state, port->state),
+		  RT_TEXT("active_ports", active.text));
 	if (port->state == IBV_PORT_INIT || port->state == IBV_PORT_ARMED)
 		rt_fix(finding, "the link is up, but no subnet manager has set it up: start opensm "
 				"on one host of the fabric.");
@@ -35,28 +37,17 @@ static bool is_down(const struct rt_ev_port *port)
 	return port && port->state != IBV_PORT_ACTIVE;
 }
 
-const struct rt_ev_port *rt_port_of_qp(const struct rt_process *process, const struct rt_qp *qp)
-{
-	const struct rt_id *id = rt_by_serial(process, qp->id);
-
-	return rt_port(&process->host, rt_device_of(process, &qp->object)->name.text,
-		       qp->attr.port_num
-			       ?: id ? id->port_num
-				     : 0);
-}
-
 static bool explain_lost_traffic(struct rt_failure *failure, const struct rt_qp *qp)
 {
 	const struct rt_process *process = &failure->engine->process;
-	const struct rt_ev_port *port = rt_port_of_qp(process, qp);
-	const struct rt_outage *outage =
-		port ? rt_outage(&process->host, port->device.text, port->port_num) : NULL;
+	const struct rt_ev_port *port = rt_port(RT_PORT_OF(process, qp));
+	const struct rt_outage *outage = rt_outage(RT_PORT_OF(process, qp));
 	struct rt_finding *finding = &failure->finding;
 
 	if (!is_down(port))
 		return false;
 	rt_state_port_down(finding, &process->host, port);
-	if (outage && (qp->answered_by || qp->received_by)) {
+	if (outage && rt_has_heard(qp)) {
 		finding->id = RT_CAUSE_LINK_LOST;
 		rt_set_text(&finding->cause, "the connection worked until %s port %u went down.",
 			    port->device.text, port->port_num);
@@ -65,7 +56,7 @@ static bool explain_lost_traffic(struct rt_failure *failure, const struct rt_qp 
 		finding->confidence = RT_LIKELY;
 	}
 	rt_state_requests(failure);
-	rt_state_counters(failure);
+	rt_state_counters(finding, process, qp, "the");
 	return true;
 }
 
@@ -95,7 +86,7 @@ static const struct rt_ev_port *port_of_call(const struct rt_failure *failure)
 	const struct rt_name *address = &failure->peer.addr;
 	struct rt_path path;
 
-	if (rt_attempted_path(failure, &path))
+	if (rt_path_in(&failure->event, &path))
 		return rt_port_of_path(failure, &path);
 	if (layout == RT_LAYOUT_address && !address->text[0])
 		address = &event->address.src.addr;
@@ -119,10 +110,8 @@ bool rt_rule_port_down(struct rt_failure *failure)
 		return false;
 	rt_state_port_down(&failure->finding, &failure->engine->process.host, port);
 	if (failure->event.type == RT_EV_rdma_bind_addr)
-		rt_hold_for(failure, RT_EXCUSE_FALLBACK);
-	else
-		failure->excuse = RT_EXCUSE_RETRY;
-	return true;
+		return rt_hold_for(failure, RT_EXCUSE_FALLBACK);
+	return rt_soften_by(failure, RT_EXCUSE_RETRY);
 }
 
 /* Programs that open every device get these for ports that they never use. */
@@ -134,18 +123,18 @@ bool rt_rule_port_event(struct rt_failure *failure)
 		rt_device_of(process, rt_find(process, RT_KIND_DEVICE, event->context));
 	struct rt_ev_port port = { .device = device->name, .port_num = event->element };
 	const struct rt_ev_port *known = rt_port(&process->host, device->name.text, port.port_num);
+	bool in_use;
 
-	if (failure->event.type != RT_EV_ibv_get_async_event ||
-	    event->event_type != IBV_EVENT_PORT_ERR)
+	if (!rt_raised(failure, IBV_EVENT_PORT_ERR))
 		return false;
 	port = known ? *known : port;
 	if (!known || !is_down(known))
 		port.state = IBV_PORT_DOWN, port.phys_state = rt_name_of("");
 	rt_state_port_down(&failure->finding, &process->host, &port);
-	failure->finding.severity = RT_INFO;
-	RT_EACH_OBJECT(const struct rt_qp, qp, process, RT_KIND_QP)
-		if (rt_alive(&qp->object) && rt_port_of_qp(process, qp) == known)
-			failure->finding.severity = RT_WARNING;
+	in_use = RT_COUNT_ALIVE(struct rt_qp, qp, process, RT_KIND_QP,
+				(qp->attr.port_num || qp->id) &&
+					rt_port(RT_PORT_OF(process, qp)) == known);
+	failure->finding.severity = in_use ? RT_WARNING : RT_INFO;
 	return true;
 }
 
@@ -164,14 +153,64 @@ bool rt_rule_gave_up_on_port(struct rt_failure *failure)
 	if (query->state == IBV_PORT_ACTIVE || !is_down(port))
 		return false;
 	RT_EACH_OBJECT(const struct rt_qp, qp, process, RT_KIND_QP)
-		if (!is_down(rt_port_of_qp(process, qp)) && rt_happened(&qp->ready_to_receive))
+		if (!is_down(rt_port(RT_PORT_OF(process, qp))) &&
+		    rt_happened(&qp->ready_to_receive))
 			return false;
-	RT_EACH_FAILURE(other, failure->engine)
-		if (other->finding.severity == RT_ERROR)
-			return false;
+	if (RT_FIND_FAILURE(other, failure->engine, other->finding.severity == RT_ERROR))
+		return false;
 	rt_state_port_down(&failure->finding, &process->host, port);
 	failure->finding.confidence = RT_LIKELY;
 	rt_evidence(&failure->finding, "that is what the program's last ibv_query_port returned.");
 	rt_locate(failure, "last called", &process->last_call.site);
+	return true;
+}
+
+static bool may_be_lost_packet(const struct rt_failure *failure)
+{
+	return rt_got_no_answer(failure) ||
+	       (rt_completed_with(failure, IBV_WC_WR_FLUSH_ERR) && !rt_is_on_receive(failure) &&
+		rt_failed_adapter(failure)->flushes_oversized_packets);
+}
+
+/* Some drivers accept a path_mtu that their own port cannot carry. */
+bool rt_rule_path_mtu(struct rt_failure *failure)
+{
+	const struct rt_process *process = &failure->engine->process;
+	const struct rt_qp *qp = rt_failed_qp(failure);
+	struct rt_finding *finding = &failure->finding;
+	const struct rt_ev_port_limits *limits;
+	const struct rt_ev_port *port;
+	uint64_t packet, room;
+
+	if (!qp || !may_be_lost_packet(failure) || rt_happened(&qp->closed))
+		return false;
+	limits = rt_port_limits(RT_PORT_OF(process, qp));
+	port = rt_port_seen(RT_PORT_OF(process, qp));
+	if (!limits || !port || qp->attr.path_mtu <= limits->active_mtu)
+		return false;
+	packet = rt_largest_packet(failure);
+	room = port->link_layer == IBV_LINK_LAYER_ETHERNET && port->netdev_mtu
+		       ? port->netdev_mtu - RT_ROCE_HEADERS
+		       : rt_mtu_bytes(limits->active_mtu);
+	if (packet <= room || qp->snapshot.largest_acked > room)
+		return false;
+	rt_conclude(finding, RT_CAUSE_NETWORK_MTU, RT_LIKELY,
+		    "path_mtu is %u, above the active_mtu of %s port %u, which is %u.",
+		    rt_mtu_bytes(qp->attr.path_mtu), port->device.text, port->port_num,
+		    rt_mtu_bytes(limits->active_mtu));
+	rt_state_requests(failure);
+	rt_evidence(finding,
+		    "its packets of %" PRIu64
+		    " bytes do not fit; smaller requests work. The QP was given it at %s.",
+		    packet, rt_site_text(failure->engine, &qp->ready_to_receive.site).text);
+	rt_values(finding, RT_NUMBER("path_mtu", rt_mtu_bytes(qp->attr.path_mtu)),
+		  RT_NUMBER("active_mtu", rt_mtu_bytes(limits->active_mtu)),
+		  RT_NUMBER("packet_payload", packet),
+		  RT_NUMBER("largest_success", qp->snapshot.largest_acked));
+	if (port->netdev_mtu)
+		rt_values(finding, RT_TEXT("netdev", port->netdev.text),
+			  RT_NUMBER("netdev_mtu", port->netdev_mtu));
+	rt_fix(finding, "set path_mtu to the smaller of the two ports' active_mtu, or raise the "
+			"interfaces' MTU.");
 	return true;
 }

@@ -1,5 +1,5 @@
 /* Refused state changes and attributes. The masks are those of the InfiniBand specification. */
-#include "diagnosis/rules/rules.h"
+#include "diagnosis/rules/list.h"
 
 #define PATH_BITS (IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN)
 #define RETRY_BITS (IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC)
@@ -10,21 +10,6 @@
 struct masks {
 	uint32_t required, optional;
 };
-
-int rt_qp_state(const struct rt_process *process, const struct rt_qp *qp)
-{
-	enum rt_event_type made_by = qp ? qp->object.created.call : RT_EV_NONE;
-
-	/* Others move these QPs: another process, a provider's own calls, or the iWARP driver. */
-	if (!qp || made_by == RT_EV_qp_adopted || made_by == RT_EV_ibv_open_qp ||
-	    !rt_sequence_unbroken(process) || process->blind_spots & 1U << RT_BLIND_DEVX ||
-	    rt_is_iwarp(process, &qp->object))
-		return IBV_QPS_UNKNOWN;
-	if (rt_happened(&qp->broken) && qp->broken.call != RT_EV_rdma_get_cm_event &&
-	    qp->made.qp_type == IBV_QPT_RC)
-		return IBV_QPS_ERR;
-	return qp->attr.attr_mask & IBV_QP_STATE ? qp->attr.qp_state : IBV_QPS_RESET;
-}
 
 static bool is_legal(int from, int to)
 {
@@ -42,11 +27,6 @@ static bool is_legal(int from, int to)
 	default:
 		return to == IBV_QPS_ERR && from != IBV_QPS_RESET;
 	}
-}
-
-static struct rt_text state_name(int state)
-{
-	return rt_named(rt_qp_state_names, state);
 }
 
 static int target_of(const struct rt_ev_modify_qp *call, int from)
@@ -68,22 +48,23 @@ bool rt_rule_iwarp_without_cm(struct rt_failure *failure)
 	const struct rt_event *event = &failure->event;
 	const struct rt_qp *qp = rt_failed_qp(failure);
 
-	if (event->type != RT_EV_ibv_modify_qp || !qp || !rt_is_iwarp(process, &qp->object) ||
+	if (event->type != RT_EV_ibv_modify_qp || !qp ||
+	    !rt_failed_adapter(failure)->cm_moves_qps ||
 	    (event->modify_qp.qp_state != IBV_QPS_RTR &&
 	     event->modify_qp.qp_state != IBV_QPS_RTS) ||
 	    process->newest[RT_KIND_ID] || !rt_sequence_unbroken(process))
 		return false;
 	rt_conclude(&failure->finding, RT_CAUSE_IWARP_NEEDS_CM, RT_CONFIRMED,
 		    "%s is an iWARP device, whose QPs only rdma_cm can connect.",
-		    rt_device_called(failure)->name.text);
+		    rt_failed_device(failure)->name.text);
 	rt_evidence(&failure->finding,
 		    "the program tried to move QP 0x%x to %s itself, and has no rdma_cm id. iWARP "
 		    "runs on a TCP connection, which only rdma_connect and rdma_accept make.",
-		    qp->made.qp_num, state_name(event->modify_qp.qp_state).text);
+		    qp->made.qp_num, RT_NAME_OF(qp_state, event->modify_qp.qp_state));
+	rt_values(&failure->finding, RT_CONSTANT("qp_state", qp_state, event->modify_qp.qp_state));
 	rt_fix(&failure->finding,
 	       "connect with rdma_cm (perftest takes -R), or use a RoCE or InfiniBand device.");
-	rt_hold_for(failure, RT_EXCUSE_FALLBACK);
-	return true;
+	return rt_hold_for(failure, RT_EXCUSE_FALLBACK);
 }
 
 bool rt_rule_bad_transition(struct rt_failure *failure)
@@ -95,7 +76,10 @@ bool rt_rule_bad_transition(struct rt_failure *failure)
 	if (from == IBV_QPS_UNKNOWN || is_legal(from, to) || !(call->attr_mask & IBV_QP_STATE))
 		return false;
 	rt_conclude(finding, RT_CAUSE_BAD_TRANSITION, RT_CONFIRMED,
-		    "a QP cannot move from %s to %s.", state_name(from).text, state_name(to).text);
+		    "a QP cannot move from %s to %s.", RT_NAME_OF(qp_state, from),
+		    RT_NAME_OF(qp_state, to));
+	rt_values(finding, RT_CONSTANT("cur_qp_state", qp_state, from),
+		  RT_CONSTANT("qp_state", qp_state, to));
 	if (rt_failed_qp(failure)->id)
 		rt_evidence(finding,
 			    "this QP belongs to an rdma_cm id, which makes the moves itself.");
@@ -106,17 +90,17 @@ bool rt_rule_bad_transition(struct rt_failure *failure)
 		rt_fix(finding, "leave it out: a QP that was never set up has nothing to flush.");
 	else if (from < to && from < IBV_QPS_RTS)
 		rt_fix(finding, "move it to %s first, and check that call's result.",
-		       state_name(from + 1).text);
+		       RT_NAME_OF(qp_state, from + 1));
 	else
 		rt_fix(finding, "leave this step out, or start again from IBV_QPS_RESET.");
 	failure->secondary = from == IBV_QPS_ERR;
 	/* Clean-up code moves every QP to ERR, whatever became of it. */
 	if (to == IBV_QPS_ERR)
 		finding->severity = RT_INFO;
-	failure->excuse = RT_EXCUSE_RETRY;
-	return true;
+	return rt_soften_by(failure, RT_EXCUSE_RETRY);
 }
 
+/* The attr_mask bits that this move requires and allows. False if they are not known. */
 static bool masks_for(int type, int from, int to, struct masks *masks)
 {
 	bool datagram = type == IBV_QPT_UD,
@@ -167,7 +151,7 @@ bool rt_rule_attr_mask(struct rt_failure *failure)
 	if (!(call->attr_mask & IBV_QP_STATE) && from < IBV_QPS_RTS &&
 	    masks_for(type, from, from + 1, &masks) && masks.required &&
 	    (call->attr_mask & masks.required) == masks.required)
-		to = from + 1; /* it has that step's attributes, and forgot the state itself */
+		to = from + 1; /* the call has that move's attributes, and lacks IBV_QP_STATE */
 	if (!masks_for(type, from, to, &masks))
 		return false;
 	missing = (masks.required | (to != from ? IBV_QP_STATE : 0)) & ~call->attr_mask;
@@ -178,19 +162,22 @@ bool rt_rule_attr_mask(struct rt_failure *failure)
 	rt_conclude(finding, RT_CAUSE_ATTR_MASK, RT_CONFIRMED,
 		    "the mask %s %s, for %s from %s to %s.", missing ? "lacks" : "must not have",
 		    rt_flags(rt_qp_attr_mask_names, missing ?: extra).text,
-		    rt_named(rt_qp_type_names, type).text, state_name(from).text,
-		    state_name(to).text);
+		    RT_NAME_OF(qp_type, type), RT_NAME_OF(qp_state, from),
+		    RT_NAME_OF(qp_state, to));
 	if (missing && extra)
 		rt_evidence(finding, "it also has %s, which this move does not take.",
 			    rt_flags(rt_qp_attr_mask_names, extra).text);
 	rt_evidence(finding, "the mask was 0x%x. Extra bits fail just as missing ones do.",
 		    call->attr_mask);
+	rt_values(finding, RT_CONSTANT("qp_type", qp_type, type),
+		  RT_CONSTANT("cur_qp_state", qp_state, from),
+		  RT_CONSTANT("qp_state", qp_state, to), RT_NUMBER("attr_mask", call->attr_mask),
+		  RT_NUMBER("missing_mask", missing), RT_NUMBER("extra_mask", extra));
 	rt_fix(finding, "pass %s.",
 	       rt_flags(rt_qp_attr_mask_names,
 			masks.required | IBV_QP_STATE | (call->attr_mask & masks.optional))
 		       .text);
-	failure->excuse = RT_EXCUSE_RETRY;
-	return true;
+	return rt_soften_by(failure, RT_EXCUSE_RETRY);
 }
 
 static bool outside(struct rt_failure *failure, const char *field, uint32_t value, uint32_t least,
@@ -201,17 +188,18 @@ static bool outside(struct rt_failure *failure, const char *field, uint32_t valu
 	rt_conclude(&failure->finding, RT_CAUSE_ATTR_OUT_OF_RANGE, RT_CONFIRMED,
 		    "%s is %u, outside the range from %u to %u.", field, value, least, most);
 	rt_evidence(&failure->finding, "the limit is %s.", why);
+	rt_values(&failure->finding, RT_TEXT("field", field), RT_NUMBER(field, value),
+		  RT_NUMBER("minimum", least), RT_NUMBER("limit", most));
 	if (least == most)
 		rt_fix(&failure->finding, "set %s to %u.", field, most);
 	else
 		rt_fix(&failure->finding, "set %s to a value from %u to %u.", field, least, most);
-	failure->excuse = RT_EXCUSE_RETRY;
-	return true;
+	return rt_soften_by(failure, RT_EXCUSE_RETRY);
 }
 
 static bool no_such_port(struct rt_failure *failure, const char *field, uint32_t number)
 {
-	const struct rt_ev_device *device = rt_device_called(failure);
+	const struct rt_ev_device *device = rt_failed_device(failure);
 
 	return device->phys_port_cnt &&
 	       outside(failure, field, number, 1, device->phys_port_cnt,
@@ -226,11 +214,10 @@ static bool mtu_above(struct rt_failure *failure, int limit, const char *name)
 
 	if (!rt_mtu_bytes(limit) ||
 	    !outside(failure, "path_mtu", mtu, IBV_MTU_256, limit,
-		     rt_format("the port's %s, %s", name, rt_named(rt_mtu_names, limit).text).text))
+		     rt_format("the port's %s, %s", name, RT_NAME_OF(mtu, limit)).text))
 		return false;
 	if (rt_mtu_bytes(mtu))
-		rt_evidence(&failure->finding, "path_mtu %d is %s.", mtu,
-			    rt_named(rt_mtu_names, mtu).text);
+		rt_evidence(&failure->finding, "path_mtu %d is %s.", mtu, RT_NAME_OF(mtu, mtu));
 	rt_fix(&failure->finding,
 	       "pass the port's active_mtu. It is an enum ibv_mtu, not a number of bytes.");
 	return true;
@@ -239,11 +226,9 @@ static bool mtu_above(struct rt_failure *failure, int limit, const char *name)
 static struct rt_ev_port_limits limits_of_port(const struct rt_failure *failure)
 {
 	const struct rt_qp *qp = rt_failed_qp(failure);
-	const struct rt_ev_port_limits *limits =
-		rt_port_limits(&failure->engine->process.host, rt_device_called(failure)->name.text,
-			       failure->event.modify_qp.port_num
-				       ?: qp ? qp->attr.port_num
-					     : 0);
+	uint32_t number = failure->event.modify_qp.port_num ?: qp ? qp->attr.port_num : 0;
+	const struct rt_ev_port_limits *limits = rt_port_limits(
+		&failure->engine->process.host, rt_failed_device(failure)->name.text, number);
 
 	return limits ? *limits : (struct rt_ev_port_limits){ 0 };
 }
@@ -252,7 +237,7 @@ static struct rt_ev_port_limits limits_of_port(const struct rt_failure *failure)
 static bool breaks_hard_limit(struct rt_failure *failure)
 {
 	const struct rt_ev_modify_qp *call = &failure->event.modify_qp;
-	const struct rt_ev_device *device = rt_device_called(failure);
+	const struct rt_ev_device *device = rt_failed_device(failure);
 	struct rt_ev_port_limits port = limits_of_port(failure);
 	uint32_t mask = call->attr_mask;
 
@@ -276,11 +261,9 @@ bool rt_rule_attr_out_of_range(struct rt_failure *failure)
 
 	if (event->error != EINVAL)
 		return false;
-	if (event->type == RT_EV_ibv_query_port &&
-	    no_such_port(failure, "port_num", event->query_port.port_num)) {
-		rt_hold_for(failure, RT_EXCUSE_FALLBACK);
-		return true;
-	}
+	if (event->type == RT_EV_ibv_query_port)
+		return no_such_port(failure, "port_num", event->query_port.port_num) &&
+		       rt_hold_for(failure, RT_EXCUSE_FALLBACK);
 	return (event->type == RT_EV_ibv_create_ah &&
 		no_such_port(failure, "port_num", event->create_ah.port_num)) ||
 	       (event->type == RT_EV_ibv_modify_qp && breaks_hard_limit(failure));
@@ -290,7 +273,7 @@ bool rt_rule_attr_out_of_range(struct rt_failure *failure)
 bool rt_rule_attr_doubtful(struct rt_failure *failure)
 {
 	const struct rt_ev_modify_qp *call = &failure->event.modify_qp;
-	const struct rt_ev_device *device = rt_device_called(failure);
+	const struct rt_ev_device *device = rt_failed_device(failure);
 	struct rt_ev_port_limits port;
 
 	if (failure->event.type != RT_EV_ibv_modify_qp || failure->event.error != EINVAL)

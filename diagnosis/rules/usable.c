@@ -1,7 +1,8 @@
 /* Which IP addresses have an RDMA device behind them. */
 #include <string.h>
 
-#include "diagnosis/rules/rules.h"
+#include "diagnosis/rules/host.h"
+#include "tracepoints/address.h"
 
 static bool serves(const struct rt_host *host, const struct rt_ev_port *port, const char *netdev)
 {

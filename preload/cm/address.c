@@ -2,7 +2,6 @@
 #include <arpa/inet.h>
 #include <infiniband/ib.h>
 #include <netdb.h>
-#include <string.h>
 
 #include "preload/cm/cm.h"
 
@@ -51,35 +50,20 @@ struct rt_ev_address rt_id_addresses(const struct rdma_cm_id *id, const struct s
 RT_WRAP_CM(rdma_bind_addr, (struct rdma_cm_id * id, struct sockaddr *address), (id, address),
 	   .address = rt_id_addresses(id, result ? address : NULL, NULL))
 
+static struct rt_ev_address timed(struct rt_ev_address asked, int timeout_ms)
+{
+	asked.timeout_ms = timeout_ms;
+	return asked;
+}
+
 /* Once these return, another thread may take the event and destroy the id, so it is read first. */
-RT_API int rdma_resolve_addr(struct rdma_cm_id *id, struct sockaddr *src, struct sockaddr *dst,
-			     int timeout_ms)
-{
-	RT_FIND_REAL(rdma_resolve_addr, -1);
-	RT_BEGIN(rdma_resolve_addr, id);
-	struct rt_ev_address asked = rt_id_addresses(id, src, dst);
-	int result;
-
-	asked.timeout_ms = timeout_ms;
-	RT_ENTRY(rdma_resolve_addr, .address = asked);
-	result = real(id, src, dst, timeout_ms);
-	RT_END(rt_status(result), .address = asked);
-	return result;
-}
-
-RT_API int rdma_resolve_route(struct rdma_cm_id *id, int timeout_ms)
-{
-	RT_FIND_REAL(rdma_resolve_route, -1);
-	RT_BEGIN(rdma_resolve_route, id);
-	struct rt_ev_address asked = rt_id_addresses(id, NULL, NULL);
-	int result;
-
-	asked.timeout_ms = timeout_ms;
-	RT_ENTRY(rdma_resolve_route, .address = asked);
-	result = real(id, timeout_ms);
-	RT_END(rt_status(result), .address = asked);
-	return result;
-}
+RT_WRAP_WITH_ENTRY(rdma_resolve_addr,
+		   (struct rdma_cm_id * id, struct sockaddr *src, struct sockaddr *dst,
+		    int timeout_ms),
+		   (id, src, dst, timeout_ms), address,
+		   timed(rt_id_addresses(id, src, dst), timeout_ms))
+RT_WRAP_WITH_ENTRY(rdma_resolve_route, (struct rdma_cm_id * id, int timeout_ms), (id, timeout_ms),
+		   address, timed(rt_id_addresses(id, NULL, NULL), timeout_ms))
 
 RT_API int rdma_create_ep(struct rdma_cm_id **id, struct rdma_addrinfo *info, struct ibv_pd *pd,
 			  struct ibv_qp_init_attr *attr)
@@ -93,7 +77,7 @@ RT_API int rdma_create_ep(struct rdma_cm_id **id, struct rdma_addrinfo *info, st
 
 	asked.ps = info->ai_port_space;
 	RT_ENTRY(rdma_create_ep, .address = asked);
-	result = real(id, info, pd, attr);
+	result = RT_REAL(id, info, pd, attr);
 	RT_END(rt_status(result), .address = result ? asked : rt_id_addresses(*id, NULL, NULL));
 	return result;
 }

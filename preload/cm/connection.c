@@ -1,5 +1,6 @@
 /* Listening, connecting, and the events that follow. */
 #include "preload/cm/cm.h"
+#include "preload/queues/snapshots.h"
 
 RT_WRAP_CM(rdma_listen, (struct rdma_cm_id * id, int backlog), (id, backlog),
 	   .listen = { RT_HANDLE(id), rt_address_of(&id->route.addr.src_addr), id->ps, backlog })
@@ -28,21 +29,11 @@ static struct rt_ev_connect asked_for(const struct rdma_cm_id *id,
 	return asked;
 }
 
-#define WRAP_HANDSHAKE(name)                                                  \
-	RT_API int name(struct rdma_cm_id *id, struct rdma_conn_param *param) \
-	{                                                                     \
-		RT_FIND_REAL(name, -1);                                       \
-		RT_BEGIN(name, id);                                           \
-		struct rt_ev_connect asked = asked_for(id, param);            \
-		RT_ENTRY(name, .connect = asked);                             \
-		int result = real(id, param);                                 \
-		RT_END(rt_status(result), .connect = asked);                  \
-		return result;                                                \
-	}
-
-WRAP_HANDSHAKE(rdma_connect)
-WRAP_HANDSHAKE(rdma_accept)
-
+RT_WRAP_WITH_ENTRY(rdma_connect, (struct rdma_cm_id * id, struct rdma_conn_param *param),
+		   (id, param), connect, asked_for(id, param))
+RT_WRAP_WITH_ENTRY(rdma_accept, (struct rdma_cm_id * id, struct rdma_conn_param *param),
+		   (id, param), connect, asked_for(id, param))
+RT_WRAP_WITH_ENTRY(rdma_disconnect, (struct rdma_cm_id * id), (id), subject, RT_HANDLE(id))
 RT_WRAP_CM(rdma_reject, (struct rdma_cm_id * id, const void *data, uint8_t length),
 	   (id, data, length), .reject = { RT_HANDLE(id), data ? length : 0 })
 RT_WRAP_CM(rdma_reject_ece, (struct rdma_cm_id * id, const void *data, uint8_t length),
@@ -51,18 +42,6 @@ RT_WRAP_CM(rdma_establish, (struct rdma_cm_id * id), (id), RT_ON(id))
 RT_WRAP_CM(rdma_notify, (struct rdma_cm_id * id, enum ibv_event_type event), (id, event), RT_ON(id))
 RT_WRAP_CM(rdma_set_local_ece, (struct rdma_cm_id * id, struct ibv_ece *ece), (id, ece), RT_ON(id))
 RT_WRAP_CM(rdma_get_remote_ece, (struct rdma_cm_id * id, struct ibv_ece *ece), (id, ece), RT_ON(id))
-
-RT_API int rdma_disconnect(struct rdma_cm_id *id)
-{
-	RT_FIND_REAL(rdma_disconnect, -1);
-	RT_BEGIN(rdma_disconnect, id);
-	int result;
-
-	RT_ENTRY(rdma_disconnect, RT_ON(id));
-	result = real(id);
-	RT_END(rt_status(result), RT_ON(id));
-	return result;
-}
 
 /* Until the event is acknowledged, its id cannot be destroyed. */
 static struct rt_ev_cm_event describe(const struct rdma_event_channel *channel,
@@ -105,7 +84,7 @@ RT_API int rdma_get_cm_event(struct rdma_event_channel *channel, struct rdma_cm_
 {
 	RT_FIND_REAL(rdma_get_cm_event, -1);
 	RT_BEGIN(rdma_get_cm_event, channel);
-	int result = real(channel, event);
+	int result = RT_REAL(channel, event);
 
 	if (!result && (*event)->event == RDMA_CM_EVENT_DISCONNECTED)
 		rt_snapshot_pointer((*event)->id->qp, RT_SNAPSHOT_DISCONNECT);

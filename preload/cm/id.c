@@ -7,7 +7,7 @@ RT_API struct rdma_event_channel *rdma_create_event_channel(void)
 {
 	RT_FIND_REAL(rdma_create_event_channel, NULL);
 	RT_BEGIN(rdma_create_event_channel, 0);
-	struct rdma_event_channel *channel = real();
+	struct rdma_event_channel *channel = RT_REAL();
 
 	RT_END(rt_pointer(channel), RT_ON(channel));
 	return channel;
@@ -39,18 +39,7 @@ RT_WRAP_CM(rdma_migrate_id, (struct rdma_cm_id * id, struct rdma_event_channel *
 RT_WRAP_CM(rdma_set_option, (struct rdma_cm_id * id, int level, int name, void *value, size_t size),
 	   (id, level, name, value, size), .set_option = { RT_HANDLE(id), level, name })
 
-RT_API int rdma_destroy_id(struct rdma_cm_id *id)
-{
-	RT_FIND_REAL(rdma_destroy_id, -1);
-	RT_BEGIN(rdma_destroy_id, id);
-	int result;
-
-	RT_ENTRY(rdma_destroy_id, RT_ON(id));
-	result = real(id);
-	RT_END(rt_status(result), RT_ON(id));
-	return result;
-}
-
+RT_WRAP_WITH_ENTRY(rdma_destroy_id, (struct rdma_cm_id * id), (id), subject, RT_HANDLE(id))
 RT_WRAP_VOID(rdma_destroy_ep, (struct rdma_cm_id * id), (id), RT_ON(id))
 
 RT_WRAP_CM(rdma_create_qp,

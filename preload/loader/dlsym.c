@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <strings.h>
 
-#include "preload/core/shared.h"
+#include "base/compiler.h"
 #include "preload/loader/real.h"
 
 rt_dlsym_function *rt_route_dlsym(void *handle, const char *name);
@@ -61,7 +61,7 @@ static void *substitute(const char *name, void *found)
 {
 	enum rt_symbol symbol = rt_symbol_named(name);
 
-	if (rt_is_hollow(symbol, found))
+	if (rt_is_unbacked_wrapper(symbol, found))
 		return missing_dlsym(NULL, name);
 	return found && !is_off() ? rt_wrapper_for(symbol, found) : found;
 }
@@ -97,7 +97,8 @@ static enum route route(void *handle, const char *name)
 		return AS_IT_IS;
 	if (handle != RTLD_NEXT && handle != RTLD_DEFAULT)
 		return WRAPPED;
-	return rt_is_hollow(symbol, rt_libc_dlsym()(RTLD_DEFAULT, name)) ? MISSING : AS_IT_IS;
+	return rt_is_unbacked_wrapper(symbol, rt_libc_dlsym()(RTLD_DEFAULT, name)) ? MISSING
+										   : AS_IT_IS;
 }
 
 rt_dlsym_function *rt_route_dlsym(void *handle, const char *name)

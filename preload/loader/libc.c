@@ -1,7 +1,7 @@
 /* Finds the C library's dlsym and dlvsym. Both are wrapped, so neither can find the other. */
 #include <dlfcn.h>
 
-#include "preload/core/shared.h"
+#include "base/compiler.h"
 #include "preload/loader/real.h"
 #include "tracepoints/symbols.h"
 

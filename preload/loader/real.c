@@ -3,7 +3,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 
-#include "preload/core/shared.h"
+#include "base/compiler.h"
 #include "tracepoints/symbols.h"
 
 /* Declared under other names, so that this needs no prototypes. The link binds them locally. */
@@ -134,7 +134,7 @@ void *rt_wrapper_for(enum rt_symbol symbol, void *found)
 	return found == rt_real(symbol) ? symbols[symbol].wrapper : found;
 }
 
-bool rt_is_hollow(enum rt_symbol symbol, const void *found)
+bool rt_is_unbacked_wrapper(enum rt_symbol symbol, const void *found)
 {
 	return found == symbols[symbol].wrapper && !rt_real(symbol);
 }

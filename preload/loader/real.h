@@ -1,6 +1,5 @@
 /* Finds the functions that the wrappers stand in front of. */
-#ifndef RT_REAL_H
-#define RT_REAL_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -19,7 +18,7 @@ enum rt_symbol rt_symbol_named(const char *name);
 /* Given what a lookup in one library found, returns the wrapper that forwards to it, or itself. */
 void *rt_wrapper_for(enum rt_symbol symbol, void *found);
 /* True if what a lookup found is a wrapper with nothing behind it. */
-bool rt_is_hollow(enum rt_symbol symbol, const void *found);
+bool rt_is_unbacked_wrapper(enum rt_symbol symbol, const void *found);
 
 typedef void *rt_dlsym_function(void *handle, const char *name);
 typedef void *rt_dlvsym_function(void *handle, const char *name, const char *version);
@@ -35,5 +34,3 @@ bool rt_must_not_lock_loader(const void *handle);
 /* Like the C library's, these must be reached by a jump. */
 rt_dlsym_function rt_unlocked_dlsym;
 rt_dlvsym_function rt_unlocked_dlvsym;
-
-#endif

@@ -3,7 +3,7 @@
  * sanitizer's, since that library might replace malloc. This one does not, so it stands in for the
  * sanitizer's empty default options and turns the check off.
  */
-#include "preload/core/shared.h"
+#include "base/compiler.h"
 
 RT_API const char *__asan_default_options(void);
 RT_API const char *__asan_default_options(void)

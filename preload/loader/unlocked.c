@@ -7,7 +7,7 @@
 #include <string.h>
 #include <sys/prctl.h>
 
-#include "preload/core/shared.h"
+#include "base/compiler.h"
 #include "preload/loader/real.h"
 #include "tracepoints/symbols.h"
 

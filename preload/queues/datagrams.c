@@ -1,26 +1,36 @@
-/* Datagrams are dropped in silence, so the first to each destination, and any longer, is an event.
+/*
+ * A datagram that cannot be delivered is dropped in silence. So the first one to each destination
+ * is an event, and so is each later one that is longer.
  */
-#include "preload/queues/queues.h"
+#include "preload/queues/post.h"
+#include "preload/runtime/lock.h"
+#include "preload/runtime/process.h"
+#include "preload/runtime/record.h"
 
 #define DESTINATIONS_KEPT 4096
 
-void rt_see_datagram(struct rt_tracked_qp *qp, const struct ibv_ah *ah, const struct rt_slot *slot,
-		     uint64_t length)
+void rt_see_datagram(struct rt_tracked_qp *qp, struct rt_slot *slot, struct rt_datagram_address to)
 {
-	struct rt_origin origin = { slot->caller, { slot->parents[0] } };
-	uint64_t key = RT_HANDLE(ah) ^ slot->remote_addr << 40;
-	/* The map holds no zeros, so it has the length plus one. */
-	uintptr_t known = (uintptr_t)rt_map_get(qp->destinations, slot->rkey, key);
+	uint64_t key = RT_HANDLE(to.ah) ^ (uint64_t)to.remote_qpn << 40;
+	/* The map holds no zeros, so it has the length plus one. Only on UD does that matter. */
+	uintptr_t known = (uintptr_t)rt_map_get(qp->destinations, to.remote_qkey, key);
 
-	if (length < known || (!known && qp->destinations->used >= DESTINATIONS_KEPT) || !rt_lock())
+	if (qp->send.addressed)
+		rt_ring_set_destination(&qp->send, slot, to.ah, to.remote_qpn);
+	else
+		rt_slot_set_target(slot, to.remote_qpn, to.remote_qkey);
+	if ((known ? slot->length < known || qp->send.addressed
+		   : qp->destinations->used >= DESTINATIONS_KEPT) ||
+	    !rt_is_running() || !rt_lock_in_guard())
 		return;
-	for (int i = 1; i < RT_SITE_PARENTS && origin.parents[i - 1]; i++)
-		origin.parents[i] = slot->parents[i];
-	if (rt_map_put(qp->destinations, slot->rkey, key, (void *)(uintptr_t)(length + 1)))
+	if (rt_map_put(qp->destinations, to.remote_qkey, key,
+		       (void *)(slot->length + (uintptr_t)1)))
 		rt_record(&(struct rt_event){ .type = RT_EV_datagram,
-					      .site = rt_site_of(&origin),
-					      .datagram = { qp->made.qp, RT_HANDLE(ah),
-							    (uint32_t)slot->remote_addr, slot->rkey,
-							    length } });
-	rt_unlock();
+					      .site = rt_slot_site(slot),
+					      .datagram = { qp->made.qp, RT_HANDLE(to.ah),
+							    to.remote_qpn, to.remote_qkey,
+							    slot->length } });
+	rt_unlock_in_guard();
+	/* Nothing may be printed under the guard, so the end of the post does that. */
+	RT_WRITE(qp->send.quiet_opcodes, 0);
 }

@@ -3,361 +3,311 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "preload/core/tracer.h"
+#include "preload/runtime/lock.h"
+#include "preload/runtime/record.h"
 
-/* Room for a few refused requests to be recorded without overwriting an outstanding one. */
-#define SPARE_SLOTS 4
-#define FIRST_CAPACITY 7
-/* Readers skip the slot being written, and need one retired request to see where a run begins. */
-#define RETIRED_KEPT 2
+#define FIRST_CAPACITY 4
 #define LARGEST_DEPTH (1U << 20)
-#define LARGEST_SGE_COUNT (sizeof(((struct rt_posted *)0)->sges) / sizeof(struct ibv_sge))
+#define RETIRED_SEARCHED 128
 
-struct spare {
-	struct spare *next;
-};
-
-/* For rings that have not grown. Sends and receives are apart, as many QPs use only one. */
-static struct first_slots {
-	struct rt_pool pool;
-	struct spare *spare;
-} first_slots[2];
-
-static void *allocate_slots(const struct rt_ring *ring)
+uint64_t rt_ring_oldest(const struct rt_ring *ring)
 {
-	struct first_slots *first = &first_slots[ring->sends];
-	struct spare *spare = first->spare;
+	uint64_t posted = RT_ACQUIRE(ring->posted), floor = RT_READ(ring->floor);
 
-	if (ring->capacity > FIRST_CAPACITY)
-		return aligned_alloc(RT_CACHE_LINE, ring->capacity * sizeof(*ring->slots));
-	if (!spare)
-		return rt_pool_take(&first->pool, FIRST_CAPACITY * sizeof(*ring->slots));
-	first->spare = spare->next;
-	return spare;
+	/* The slot after the newest request may be half written, which leaves `mask` of them. */
+	return posted > floor + ring->mask ? posted - ring->mask : floor;
 }
 
-static void free_slots(const struct rt_ring *ring)
+uint64_t rt_ring_first_unretired(const struct rt_ring *ring, uint64_t completed)
 {
-	struct spare *spare = (struct spare *)ring->slots;
+	uint64_t low = rt_ring_oldest(ring), high = RT_ACQUIRE(ring->posted);
 
-	if (ring->capacity > FIRST_CAPACITY) {
-		free(ring->slots);
-	} else if (spare) {
-		spare->next = first_slots[ring->sends].spare;
-		first_slots[ring->sends].spare = spare;
+	while (low < high) {
+		uint64_t middle = low + (high - low) / 2;
+
+		if ((int32_t)(RT_READ(rt_ring_slot(ring, middle)->ordinal) - (uint32_t)completed) <
+		    0)
+			low = middle + 1;
+		else
+			high = middle;
 	}
+	return low;
 }
 
-/* Not zeroed: slots are read only once written, and untouched ones cost nothing. */
-static bool allocate(struct rt_ring *ring)
+struct rt_site rt_slot_site(const struct rt_slot *slot)
 {
-	ring->slots = allocate_slots(ring);
-	if (ring->further_sges)
-		ring->further = reallocarray(NULL, (size_t)ring->capacity * ring->further_sges,
-					     sizeof(*ring->further));
-	if (ring->slots && (!ring->further_sges || ring->further))
-		return true;
-	rt_ring_free(ring);
-	return false;
+	struct rt_origin origin = { .caller = RT_READ(slot->caller) };
+
+	for (int i = 0; i < RT_SITE_PARENTS && (!i || origin.parents[i - 1]); i++)
+		origin.parents[i] = RT_READ(slot->parents[i]);
+	return rt_site_of(&origin);
 }
 
-bool rt_ring_init(struct rt_ring *ring, uint32_t depth, uint32_t max_sge, const uint64_t *completed)
+static struct ibv_sge *sges_of(const struct rt_ring *ring, const struct rt_slot *slot)
 {
-	ring->full_capacity = (depth < LARGEST_DEPTH ? depth : LARGEST_DEPTH) + SPARE_SLOTS;
-	ring->capacity = completed && ring->full_capacity > FIRST_CAPACITY ? FIRST_CAPACITY
-									   : ring->full_capacity;
-	ring->completed = completed;
-	ring->guard.unclaimable = !ring->sends;
-	ring->further_sges = max_sge > LARGEST_SGE_COUNT ? LARGEST_SGE_COUNT - 1
-			     : max_sge			 ? max_sge - 1
-							 : 0;
+	return ring->sges + (size_t)(slot - ring->slots) * (ring->max_sge + ring->addressed);
+}
+
+static const struct rt_ring *ring_of(const struct rt_source *source)
+{
+	return (const void *)((const char *)source - offsetof(struct rt_ring, source));
+}
+
+/* Completions are read first, so that they never seem to be ahead of the posts. */
+static struct rt_progress progress(const struct rt_source *source)
+{
+	const struct rt_ring *ring = ring_of(source);
+	uint64_t completed = RT_ACQUIRE(ring->completed), posted = RT_ACQUIRE(ring->posted);
+
+	return (struct rt_progress){ posted, RT_READ(ring->signaled), completed };
+}
+
+static struct rt_queue_counts count(const struct rt_source *source)
+{
+	const struct rt_ring *ring = ring_of(source);
+	struct rt_queue_counts counts = { .progress = progress(source),
+					  .oldest = rt_ring_oldest(ring),
+					  .refused = RT_READ(ring->refused),
+					  .bytes = RT_READ(ring->bytes),
+					  .opcodes = RT_READ(ring->opcodes),
+					  .deepest = RT_READ(ring->deepest),
+					  .smallest = RT_READ(ring->posted)
+							      ? RT_READ(ring->smallest)
+							      : 0,
+					  .largest = RT_READ(ring->largest) };
+	uint64_t after_signaled = rt_ring_first_unretired(ring, counts.progress.signaled);
+	uint32_t largest = 0;
+
+	counts.retired = rt_ring_first_unretired(ring, counts.progress.completed);
+	if (counts.progress.posted > after_signaled)
+		counts.unsignaled = counts.progress.posted - after_signaled;
+	/* The writer knows only of what had been retired by its last post. */
+	for (uint64_t i = counts.retired;
+	     i > counts.oldest && counts.retired - i < RETIRED_SEARCHED; i--)
+		if (RT_READ(rt_ring_slot(ring, i - 1)->length) > largest)
+			largest = RT_READ(rt_ring_slot(ring, i - 1)->length);
+	counts.largest_retired = RT_READ(ring->largest_retired);
+	if (largest > counts.largest_retired && rt_ring_oldest(ring) == counts.oldest)
+		counts.largest_retired = largest;
+	return counts;
+}
+
+static bool read_request(const struct rt_source *source, uint64_t index, struct rt_posted *out)
+{
+	const struct rt_ring *ring = ring_of(source);
+	const struct rt_slot *slot = rt_ring_slot(ring, index);
+	struct rt_ev_request *request = &out->request;
+
+	if (index >= RT_ACQUIRE(ring->posted) || index < rt_ring_oldest(ring))
+		return false;
+	*request = (struct rt_ev_request){ .index = index,
+					   .opcode = RT_READ(slot->opcode),
+					   .wr_id = RT_READ(slot->wr_id),
+					   .num_sge = RT_READ(slot->num_sge),
+					   .addr = RT_READ(slot->addr),
+					   .length = RT_READ(slot->length),
+					   .lkey = RT_READ(slot->lkey) };
+	if (request->opcode != RT_WR_RECV) {
+		request->send_flags = RT_READ(slot->flags);
+		request->remote_addr = RT_READ(slot->remote_addr);
+		request->rkey = RT_READ(slot->rkey);
+	}
+	out->site = rt_slot_site(slot);
+	if (ring->stacks)
+		out->site.stack = RT_READ(ring->stacks[index % rt_ring_reach(ring)]);
+	out->sge_count = request->num_sge > 1 && request->num_sge <= ring->max_sge && ring->sges
+				 ? request->num_sge
+				 : 0;
+	if (out->sge_count)
+		request->length = 0;
+	for (uint32_t i = 0; i < out->sge_count; i++) {
+		const struct ibv_sge *sge = &sges_of(ring, slot)[i];
+
+		out->sges[i] = (struct ibv_sge){ RT_READ(sge->addr), RT_READ(sge->length),
+						 RT_READ(sge->lkey) };
+		request->length += out->sges[i].length;
+	}
+	out->has_destination = ring->addressed && ring->sges;
+	if (out->has_destination)
+		out->destination = (struct rt_ev_destination){
+			.ah = RT_READ(sges_of(ring, slot)[ring->max_sge].addr),
+			.remote_qpn = RT_READ(sges_of(ring, slot)[ring->max_sge].lkey)
+		};
+	/* The writer may have reached the slot meanwhile. */
+	return index >= rt_ring_oldest(ring);
+}
+
+/* It leaves a quarter free, so that a queue that stays this full seldom has to make room. */
+static uint32_t capacity_for(uint64_t requests)
+{
+	uint32_t capacity = FIRST_CAPACITY;
+
+	while (capacity - capacity / 4 < requests + RT_RING_RESERVED)
+		capacity *= 2;
+	return capacity;
+}
+
+bool rt_ring_init(struct rt_ring *ring, uint32_t depth, uint32_t max_sge, bool keep_all)
+{
+	static const struct rt_source_ops ops = { progress, count, read_request };
+
+	ring->source.ops = &ops;
+	ring->depth = depth < LARGEST_DEPTH ? depth : LARGEST_DEPTH;
+	ring->max_sge = max_sge < RT_SGES_KEPT ? max_sge : RT_SGES_KEPT;
+	ring->mask = capacity_for(keep_all ? ring->depth : 0) - 1;
 	rt_ring_reset(ring);
-	return allocate(ring);
+	/* Not zeroed: slots are read only once written, and untouched pages cost nothing. */
+	ring->slots = reallocarray(NULL, ring->mask + 1, sizeof(*ring->slots));
+	return ring->slots;
 }
 
 void rt_ring_reset(struct rt_ring *ring)
 {
-	rt_ring_roll_back(ring, (struct rt_ring_mark){ 0 });
-	RT_WRITE(ring->room, rt_ring_is_full_size(ring) ? UINT32_MAX : 1);
+	RT_RELEASE(ring->posted, 0);
+	RT_WRITE(ring->signaled, 0);
+	RT_WRITE(ring->bytes, 0);
+	RT_WRITE(ring->completed, 0);
+	RT_WRITE(ring->timed, 0);
+	RT_WRITE(ring->retired, 0);
 	RT_WRITE(ring->floor, 0);
-	RT_WRITE(ring->largest_retired, 0);
 	RT_WRITE(ring->refused, 0);
 	RT_WRITE(ring->deepest, 0);
-	RT_WRITE(ring->flushing, false);
+	RT_WRITE(ring->largest_retired, 0);
 	RT_WRITE(ring->opcodes, 0);
 	RT_WRITE(ring->quiet_opcodes, 0);
-	RT_WRITE(ring->simple_opcodes, 0);
+	RT_WRITE(ring->flushing, false);
 	RT_WRITE(ring->smallest, UINT32_MAX);
 	RT_WRITE(ring->largest, 0);
 }
 
 void rt_ring_free(struct rt_ring *ring)
 {
-	free_slots(ring);
-	free(ring->further);
-	ring->slots = NULL;
-	ring->further = NULL;
+	free(ring->slots);
+	free(ring->sges);
+	free(ring->stacks);
 }
 
-void rt_ring_roll_back(struct rt_ring *ring, struct rt_ring_mark mark)
+/* With the lock held, so that no reader is at the old slots. */
+static bool move_requests(struct rt_ring *ring, uint32_t capacity)
 {
-	uint64_t oldest = rt_ring_oldest(ring);
+	struct rt_slot *slots = reallocarray(NULL, capacity, sizeof(*slots)),
+		       *old_slots = ring->slots;
+	size_t sges_size = ring->sges ? (ring->max_sge + ring->addressed) * sizeof(*ring->sges) : 0;
+	char *sges = sges_size ? reallocarray(NULL, capacity, sges_size) : NULL;
+	struct ibv_sge *old_sges = ring->sges;
 
-	RT_WRITE(ring->floor, oldest < mark.posted ? oldest : mark.posted);
-	RT_WRITE(ring->head, mark.posted % ring->capacity);
-	RT_WRITE(ring->signaled, mark.signaled);
-	RT_WRITE(ring->bytes, mark.bytes);
-	RT_RELEASE(ring->posted, mark.posted);
-}
-
-uint64_t rt_ring_set_further(struct rt_ring *ring, struct rt_slot *slot, const struct ibv_sge *sges,
-			     size_t count)
-{
-	static const struct ibv_sge none;
-	const struct ibv_sge *first = count && sges ? sges : &none;
-	size_t base = (size_t)(slot - ring->slots) * ring->further_sges;
-	uint64_t length = first->length;
-
-	RT_WRITE(slot->num_sge, count > UINT16_MAX ? UINT16_MAX : (uint16_t)count);
-	RT_WRITE(slot->addr, first->addr);
-	RT_WRITE(slot->length, first->length);
-	RT_WRITE(slot->lkey, first->lkey);
-	/* A count above the queue's limit is refused unread, so the list may not be that long. */
-	if (count > ring->further_sges + 1U || !sges)
-		return length;
-	for (size_t i = 1; i < count; i++) {
-		RT_WRITE(ring->further[base + i - 1].addr, sges[i].addr);
-		RT_WRITE(ring->further[base + i - 1].length, sges[i].length);
-		RT_WRITE(ring->further[base + i - 1].lkey, sges[i].lkey);
-		length += sges[i].length;
-	}
-	return length;
-}
-
-const struct rt_slot *rt_ring_slot(const struct rt_ring *ring, uint64_t index)
-{
-	uint64_t back = ring->posted - index;
-	uint32_t head = ring->head;
-
-	return &ring->slots[back <= head ? head - back : (index % ring->capacity)];
-}
-
-uint64_t rt_ring_length(const struct rt_ring *ring, const struct rt_slot *slot)
-{
-	size_t base = (size_t)(slot - ring->slots) * ring->further_sges;
-	uint64_t length = slot->length;
-
-	for (int i = 1; i < slot->num_sge && slot->num_sge <= ring->further_sges + 1; i++)
-		length += ring->further[base + i - 1].length;
-	return length;
-}
-
-struct rt_origin rt_slot_origin(const struct rt_slot *slot)
-{
-	struct rt_origin origin = { .caller = slot->caller };
-
-	for (int i = 0; i < RT_SITE_PARENTS && slot->parents[i]; i++)
-		origin.parents[i] = slot->parents[i];
-	return origin;
-}
-
-uint64_t rt_ring_oldest(const struct rt_ring *ring)
-{
-	uint64_t reached = RT_ACQUIRE(ring->posted) + 1; /* one is being written */
-	uint64_t floor = RT_READ(ring->floor);
-
-	return reached > floor + ring->capacity ? reached - ring->capacity : floor;
-}
-
-static void move_requests(struct rt_ring *larger, const struct rt_ring *ring, uint64_t oldest)
-{
-	size_t sges = ring->further_sges;
-
-	for (uint64_t index = oldest; index < ring->posted; index++) {
-		size_t from = index % ring->capacity, to = index % larger->capacity;
-
-		larger->slots[to] = ring->slots[from];
-		if (larger->further)
-			memcpy(larger->further + to * sges, ring->further + from * sges,
-			       sges * sizeof(*ring->further));
-	}
-}
-
-static RT_COLD bool grow(struct rt_ring *ring)
-{
-	struct rt_ring larger = { .further_sges = ring->further_sges }, old;
-
-	larger.capacity = ring->capacity * 2 + SPARE_SLOTS < ring->full_capacity
-				  ? ring->capacity * 2
-				  : ring->full_capacity;
-	if (!rt_lock())
+	if (!slots || (sges_size && !sges)) {
+		free(slots);
+		free(sges);
 		return false;
-	/* Once the guard has been overtaken, another writer may be using the old slots. */
-	if (RT_READ(ring->guard.overtaken)) {
-		ring->full_capacity = ring->capacity;
-	} else if (!allocate(&larger)) {
-		ring->full_capacity = ring->capacity;
-		rt_note_blind_spot(RT_BLIND_OUT_OF_MEMORY, "");
-	} else {
-		old = (struct rt_ring){ .slots = ring->slots,
-					.further = ring->further,
-					.capacity = ring->capacity,
-					.sends = ring->sends };
-		RT_WRITE(ring->floor, rt_ring_oldest(ring));
-		move_requests(&larger, ring, ring->floor);
-		RT_WRITE(ring->slots, larger.slots);
-		ring->further = larger.further;
-		RT_RELEASE(ring->capacity, larger.capacity);
-		RT_WRITE(ring->head, ring->posted % larger.capacity);
-		if (!RT_ACQUIRE(ring->guard.overtaken))
-			rt_ring_free(&old);
 	}
-	rt_unlock();
+	RT_WRITE(ring->floor, rt_ring_oldest(ring));
+	for (uint64_t index = ring->floor; index < ring->posted; index++) {
+		slots[index % capacity] = *rt_ring_slot(ring, index);
+		if (sges)
+			memcpy(sges + index % capacity * sges_size,
+			       sges_of(ring, rt_ring_slot(ring, index)), sges_size);
+	}
+	ring->sges = (struct ibv_sge *)sges;
+	ring->slots = slots;
+	RT_RELEASE(ring->mask, capacity - 1);
+	/* Once the guard has been overtaken, another writer may be using the old slots. */
+	if (!RT_ACQUIRE(ring->guard.overtaken)) {
+		free(old_slots);
+		free(old_sges);
+	}
 	return true;
 }
 
-/* Of the request that is `back` before the one in slot `head`. */
-RT_INLINE bool is_retired(const struct rt_ring *ring, uint32_t head, uint32_t back,
-			  uint64_t completed)
+static RT_COLD void grow(struct rt_ring *ring, uint32_t capacity)
 {
-	uint32_t at = head - back + (back > head ? ring->capacity : 0);
-
-	return (int32_t)(RT_READ(ring->slots[at].ordinal) - (uint32_t)completed) < 0;
-}
-
-/* How many of the `held` requests before slot `head` are not retired. */
-RT_INLINE uint32_t count_unretired(const struct rt_ring *ring, uint32_t head, uint64_t held,
-				   uint64_t completed)
-{
-	uint32_t low = 0, high = held < ring->capacity ? held : ring->capacity;
-	/* Posts ask this too, when a queue has just begun to refill or is as full as ever. */
-	const uint32_t guesses[] = { 2, 1, RT_READ(ring->deepest), RT_READ(ring->deepest) - 1 };
-
-#pragma GCC unroll 4
-	for (size_t i = 0; i < RT_COUNT(guesses); i++) {
-		if (guesses[i] < low || guesses[i] >= high)
-			continue;
-		if (is_retired(ring, head, guesses[i] + 1, completed))
-			high = guesses[i];
-		else
-			low = guesses[i] + 1;
-	}
-	while (low < high) {
-		uint32_t middle = (low + high) / 2;
-
-		if (is_retired(ring, head, middle + 1, completed))
-			high = middle;
-		else
-			low = middle + 1;
-	}
-	return low;
-}
-
-uint64_t rt_ring_first_unretired(const struct rt_ring *ring, uint64_t completed)
-{
-	uint64_t oldest = rt_ring_oldest(ring), posted = RT_ACQUIRE(ring->posted);
-
-	if (!ring->slots || posted <= oldest)
-		return oldest;
-	return posted - count_unretired(ring, posted % ring->capacity, posted - oldest, completed);
-}
-
-uint64_t rt_ring_retired(const struct rt_ring *ring, uint64_t completed)
-{
-	uint64_t retired = completed;
-
-	if (completed > (ring->sends ? ring->signaled : ring->posted))
-		return RT_UNCOUNTED;
-	/* A send's completion also retires the unsignaled ones before it. */
-	if (ring->sends && ring->signaled != ring->posted)
-		retired = ring->posted - count_unretired(ring, ring->head,
-							 ring->posted - rt_ring_oldest(ring),
-							 completed);
-	return retired < completed ? RT_UNCOUNTED : retired;
-}
-
-/* Of those that the next request overwrites, or hides from readers. */
-static void note_largest_retired(struct rt_ring *ring)
-{
-	for (uint64_t index = rt_ring_oldest(ring); index + ring->capacity < ring->posted + 2;
-	     index++) {
-		uint64_t length = rt_ring_length(ring, rt_ring_slot(ring, index));
-
-		if (length > ring->largest_retired)
-			RT_WRITE(ring->largest_retired, length > UINT32_MAX ? UINT32_MAX : length);
-	}
-}
-
-/* Makes room for the next request. Returns how many can be written without a look, or 0. */
-static uint32_t fit(struct rt_ring *ring, uint64_t outstanding)
-{
-	/* Half of it stays free, so that a chain seldom needs a look. */
-	while (!rt_ring_is_full_size(ring) && outstanding > ring->capacity / 2 - RETIRED_KEPT)
-		if (!grow(ring))
-			return 0; /* if it cannot grow now, it overwrites */
-	if (rt_ring_is_full_size(ring))
-		return UINT32_MAX;
-	if (!ring->sends || ring->largest_retired >= ring->largest)
-		return ring->capacity - RETIRED_KEPT - outstanding;
-	note_largest_retired(ring);
-	return 0;
-}
-
-bool rt_ring_prepare(struct rt_ring *ring, uint64_t outstanding)
-{
-	uint32_t room = fit(ring, outstanding);
-
-	RT_WRITE(ring->room, room ?: 1);
-	return room;
-}
-
-void rt_ring_make_room(struct rt_ring *ring)
-{
-	uint64_t retired;
-
-	if (rt_ring_is_full_size(ring))
+	if (ring->cannot_grow || RT_READ(ring->guard.overtaken) || !rt_lock_in_guard())
 		return;
-	retired = rt_ring_retired(ring, RT_READ(*ring->completed));
-	fit(ring, retired == RT_UNCOUNTED ? RT_UNCOUNTED : ring->posted - retired);
+	ring->cannot_grow = !move_requests(ring, capacity);
+	if (ring->cannot_grow)
+		rt_note_out_of_memory();
+	rt_unlock_in_guard();
 }
 
-static void copy_slot(struct rt_slot *to, const struct rt_slot *from)
+void rt_ring_make_room(struct rt_ring *ring, uint64_t first)
 {
-	*to = (struct rt_slot){ .wr_id = RT_READ(from->wr_id),
-				.addr = RT_READ(from->addr),
-				.remote_addr = RT_READ(from->remote_addr),
-				.caller = RT_READ(from->caller),
-				.length = RT_READ(from->length),
-				.lkey = RT_READ(from->lkey),
-				.rkey = RT_READ(from->rkey),
-				.ordinal = RT_READ(from->ordinal),
-				.opcode = RT_READ(from->opcode),
-				.flags = RT_READ(from->flags),
-				.num_sge = RT_READ(from->num_sge) };
-	for (int i = 0; i < RT_SITE_PARENTS && (!i || to->parents[i - 1]); i++)
-		to->parents[i] = RT_READ(from->parents[i]);
+	uint64_t outstanding;
+
+	rt_ring_retire(ring, first);
+	/* Some completions are not counted, as an SRQ's. No queue holds more than its depth. */
+	if (first > ring->retired + ring->depth)
+		RT_WRITE(ring->retired, first - ring->depth);
+	outstanding = ring->posted - ring->retired;
+	if (capacity_for(outstanding) > ring->mask + 1 &&
+	    ring->posted - first < ring->depth + RT_CHAIN_PAST_DEPTH)
+		grow(ring, capacity_for(outstanding));
+	/* A ring that could not grow overwrites its oldest request. */
+	if (outstanding + RT_RING_RESERVED > ring->mask + 1)
+		RT_WRITE(ring->retired, ring->posted + RT_RING_RESERVED - ring->mask - 1);
 }
 
-bool rt_ring_read(const struct rt_ring *ring, uint64_t index, struct rt_posted *out)
+void rt_ring_take_back(struct rt_ring *ring, uint64_t index)
 {
-	const struct rt_slot *slot = &out->slot;
-	size_t at;
+	uint64_t oldest = rt_ring_oldest(ring), signaled = ring->signaled, bytes = ring->bytes;
 
-	if (!ring->slots || index >= RT_ACQUIRE(ring->posted) || index < rt_ring_oldest(ring))
-		return false;
-	at = index % ring->capacity;
-	copy_slot(&out->slot, &ring->slots[at]);
-	out->index = index;
-	out->not_before = 0;
-	out->length = slot->length;
-	out->sges[0] = (struct ibv_sge){ slot->addr, slot->length, slot->lkey };
-	out->sge_count = slot->num_sge > ring->further_sges + 1 ? 1 : slot->num_sge;
-	for (uint32_t i = 1; i < out->sge_count; i++) {
-		const struct ibv_sge *sge = &ring->further[at * ring->further_sges + i - 1];
-
-		out->sges[i] = (struct ibv_sge){ RT_READ(sge->addr), RT_READ(sge->length),
-						 RT_READ(sge->lkey) };
-		out->length += out->sges[i].length;
+	/* What was overwritten cannot be taken out of the counts, which become inexact. */
+	if (index < oldest)
+		RT_WRITE(ring->guard.overtaken, true);
+	for (uint64_t i = index < oldest ? oldest : index; i < ring->posted; i++) {
+		signaled -= !!(rt_ring_slot(ring, i)->flags & IBV_SEND_SIGNALED);
+		bytes -= rt_ring_slot(ring, i)->length;
 	}
-	return index >= rt_ring_oldest(ring);
+	RT_WRITE(ring->floor, oldest < index ? oldest : index);
+	RT_WRITE(ring->retired, ring->retired < index ? ring->retired : index);
+	RT_WRITE(ring->signaled, signaled);
+	RT_WRITE(ring->bytes, bytes);
+	RT_RELEASE(ring->posted, index);
+}
+
+static RT_COLD void allocate_sges(struct rt_ring *ring)
+{
+	if (ring->cannot_grow || !rt_lock_in_guard())
+		return;
+	ring->sges =
+		calloc((ring->mask + 1UL) * (ring->max_sge + ring->addressed), sizeof(*ring->sges));
+	ring->cannot_grow = !ring->sges;
+	if (ring->cannot_grow)
+		rt_note_out_of_memory();
+	rt_unlock_in_guard();
+}
+
+void rt_ring_set_destination(struct rt_ring *ring, const struct rt_slot *slot,
+			     const struct ibv_ah *ah, uint32_t remote_qpn)
+{
+	if (!ring->sges)
+		allocate_sges(ring);
+	if (!ring->sges)
+		return;
+	RT_WRITE(sges_of(ring, slot)[ring->max_sge].addr, RT_HANDLE(ah));
+	RT_WRITE(sges_of(ring, slot)[ring->max_sge].lkey, remote_qpn);
+}
+
+void rt_ring_set_several(struct rt_ring *ring, struct rt_slot *slot, const struct ibv_sge *sges,
+			 int count)
+{
+	uint64_t length = 0;
+
+	count = count < 0 ? 0 : count > UINT16_MAX ? UINT16_MAX : count;
+	rt_slot_set_data(slot, count, count && sges ? *sges : (struct ibv_sge){ 0 });
+	/* A count above the queue's limit is refused unread, so the list may not be that long. */
+	if (count < 2 || (uint32_t)count > ring->max_sge)
+		return;
+	if (!ring->sges)
+		allocate_sges(ring);
+	for (int i = 0; i < count; i++) {
+		struct ibv_sge sge = sges ? sges[i] : (struct ibv_sge){ 0 };
+
+		length += sge.length;
+		if (!ring->sges)
+			continue;
+		RT_WRITE(sges_of(ring, slot)[i].addr, sge.addr);
+		RT_WRITE(sges_of(ring, slot)[i].length, sge.length);
+		RT_WRITE(sges_of(ring, slot)[i].lkey, sge.lkey);
+	}
+	RT_WRITE(slot->length, length < UINT32_MAX ? length : UINT32_MAX);
 }

@@ -1,109 +1,102 @@
-/* Turns a queue's counters and ring into events. */
-#include "preload/queues/queues.h"
-#include "tracepoints/launcher.h"
+#include "preload/queues/snapshots.h"
+
+#include <poll.h>
+
+#include "base/syscall.h"
+#include "preload/queues/direct.h"
+#include "preload/queues/tracking.h"
+#include "preload/runtime/config.h"
+#include "preload/runtime/lock.h"
+#include "preload/runtime/process.h"
+#include "preload/runtime/record.h"
+#include "preload/queues/timing.h"
+#include "preload/queues/first_posts.h"
 
 #define OUTSTANDING_LISTED 16
 #define RECENT_LISTED 128
-#define FLUSHED_LISTED 1024
 
-void rt_list_request(const void *queue, enum rt_queue kind, const struct rt_posted *request)
+bool rt_is_readable(int fd)
 {
-	const struct rt_slot *slot = &request->slot;
-	struct rt_origin origin = { slot->caller,
-				    { slot->parents[0], slot->parents[1], slot->parents[2] } };
-	bool send = kind == RT_QUEUE_SEND;
-	struct rt_event event = { .type = RT_EV_request,
-				  .site = rt_site_of(&origin),
-				  .request = { .qp = RT_HANDLE(queue),
-					       .queue = kind,
-					       .index = request->index,
-					       .opcode = send ? slot->opcode : RT_WR_RECV,
-					       .send_flags = send ? slot->flags : 0,
-					       .wr_id = slot->wr_id,
-					       .num_sge = slot->num_sge,
-					       .addr = slot->addr,
-					       .length = request->length,
-					       .lkey = slot->lkey,
-					       .remote_addr = send ? slot->remote_addr : 0,
-					       .rkey = send ? slot->rkey : 0 } };
+	struct pollfd wanted = { .fd = fd, .events = POLLIN };
 
-	/* Taken last, as the analyzer subtracts it from the event's time. */
-	rt_announce_binary(event.site.caller);
-	if (request->not_before)
-		event.request.max_age = rt_now() - request->not_before;
-	rt_record(&event);
-	for (uint32_t i = 0; request->sge_count > 1 && i < request->sge_count; i++)
-		RT_RECORD(sge, RT_HANDLE(queue), request->sges[i].addr, request->sges[i].length,
-			  request->sges[i].lkey);
+	return RT_SYSCALL(ppoll, (long)&wanted, 1, (long)&(struct timespec){ 0 }) == 1 &&
+	       wanted.revents & POLLIN;
 }
 
-struct rt_tracked_cq *rt_send_cq_of(const struct rt_tracked_qp *qp)
+void rt_list_request(uint64_t queue, enum rt_queue kind, const struct rt_posted *posted,
+		     int64_t not_before)
 {
-	return rt_table_find(&rt_cqs, (const void *)(uintptr_t)qp->made.send_cq, 0);
+	struct rt_event event = { .type = RT_EV_request,
+				  .site = posted->site,
+				  .request = posted->request };
+
+	event.request.qp = queue;
+	event.request.queue = kind;
+	rt_add_first_stack(&event.site, event.request.opcode);
+	event.request.stack_is_first = event.site.stack_is_first;
+	/* The age is taken last, as the analyzer subtracts it from the event's time. */
+	rt_record_site(&event.site);
+	if (not_before)
+		event.request.max_age = rt_now() - not_before;
+	rt_record(&event);
+	if (posted->has_destination) {
+		event = (struct rt_event){ .type = RT_EV_destination,
+					   .destination = posted->destination };
+		event.destination.qp = queue;
+		rt_record(&event);
+	}
+	for (uint32_t i = 0; i < posted->sge_count; i++)
+		RT_RECORD(sge, queue, posted->sges[i].addr, posted->sges[i].length,
+			  posted->sges[i].lkey);
 }
 
 bool rt_counts_are_exact(const struct rt_tracked_qp *qp)
 {
-	const struct rt_tracked_cq *cq = rt_send_cq_of(qp);
+	const struct rt_tracked_cq *cq = rt_tracked_cq(qp->made.send_cq);
+	struct rt_progress sends = rt_progress_of(qp->sends);
 
 	return cq && !qp->inexact && !RT_READ(qp->send.guard.overtaken) &&
 	       !RT_READ(cq->guard.overtaken) && !RT_READ(cq->anonymous) &&
-	       RT_READ(qp->send_completed) <= RT_READ(qp->send.signaled);
+	       sends.completed <= sends.signaled;
 }
 
 /* The oldest outstanding request may be unsignaled, so go on to the one whose completion is due. */
-static void list_outstanding(struct rt_tracked_qp *qp)
+static void list_outstanding(const struct rt_tracked_qp *qp, uint64_t first)
 {
-	uint64_t completed = RT_READ(qp->send_completed);
-	uint64_t first = rt_ring_first_unretired(&qp->send, completed);
-	struct rt_posted request;
+	struct rt_posted posted;
 
 	for (uint64_t i = first;
-	     i < first + OUTSTANDING_LISTED && rt_ring_read(&qp->send, i, &request); i++) {
-		rt_list_request(qp->qp, RT_QUEUE_SEND, &request);
-		if (request.slot.flags & IBV_SEND_SIGNALED)
+	     i < first + OUTSTANDING_LISTED && rt_read_request(qp->sends, i, &posted); i++) {
+		rt_list_request(qp->made.qp, RT_QUEUE_SEND, &posted, 0);
+		if (posted.request.send_flags & IBV_SEND_SIGNALED)
 			break;
 	}
 }
 
-static bool same_access(const struct rt_posted *a, const struct rt_posted *b)
+static bool same_access(const struct rt_ev_request *a, const struct rt_ev_request *b)
 {
-	return a->slot.opcode == b->slot.opcode && a->slot.rkey == b->slot.rkey &&
-	       a->slot.remote_addr == b->slot.remote_addr && a->length == b->length;
+	return a->opcode == b->opcode && a->rkey == b->rkey && a->remote_addr == b->remote_addr &&
+	       a->length == b->length;
 }
 
-/* An iWARP write or send completes before the peer has checked it, so completed ones are suspects
- * too. */
-static void list_recent(struct rt_tracked_qp *qp)
+/* Where a request completes before the peer has checked it, completed ones are suspects too. */
+static void list_recent(struct rt_tracked_qp *qp, const struct rt_queue_counts *sends)
 {
-	uint64_t posted = RT_ACQUIRE(qp->send.posted), index = rt_ring_oldest(&qp->send);
-	struct rt_posted request, previous = { 0 };
+	uint64_t end = sends->progress.posted, index = qp->connection.listed_up_to;
+	struct rt_ev_request previous = { 0 };
+	struct rt_posted posted;
 	unsigned int listed = 0;
 
-	for (index = index > qp->listed_up_to ? index : qp->listed_up_to; index < posted; index++) {
-		if (!rt_ring_read(&qp->send, index, &request) || same_access(&request, &previous))
+	for (index = index > sends->oldest ? index : sends->oldest; index < end; index++) {
+		if (!rt_read_request(qp->sends, index, &posted) ||
+		    same_access(&posted.request, &previous))
 			continue;
-		if (listed++ >= RECENT_LISTED / 2 && posted - index > RECENT_LISTED / 2)
+		if (listed++ >= RECENT_LISTED / 2 && end - index > RECENT_LISTED / 2)
 			continue;
-		rt_list_request(qp->qp, RT_QUEUE_SEND, &request);
-		previous = request;
+		rt_list_request(qp->made.qp, RT_QUEUE_SEND, &posted, 0);
+		previous = posted.request;
 	}
-	qp->listed_up_to = posted;
-}
-
-/* A lower bound: it sees only the acknowledged requests that the ring holds at each snapshot. */
-static void update_largest_acked(struct rt_tracked_qp *qp)
-{
-	uint64_t retired = rt_ring_first_unretired(&qp->send, RT_READ(qp->send_completed));
-	uint64_t oldest = rt_ring_oldest(&qp->send);
-	struct rt_posted request;
-
-	if (RT_READ(qp->send.largest_retired) > qp->largest_acked)
-		qp->largest_acked = RT_READ(qp->send.largest_retired);
-	for (uint64_t i = retired; i > oldest && retired - i < RECENT_LISTED; i--)
-		if (rt_ring_read(&qp->send, i - 1, &request) && request.length > qp->largest_acked)
-			qp->largest_acked =
-				request.length > UINT32_MAX ? UINT32_MAX : request.length;
+	qp->connection.listed_up_to = end;
 }
 
 static bool is_drained(const struct rt_tracked_cq *cq)
@@ -112,88 +105,127 @@ static bool is_drained(const struct rt_tracked_cq *cq)
 	       RT_READ(cq->completions_when_empty) == RT_READ(cq->completions);
 }
 
-static uint64_t smallest_of(const struct rt_ring *ring)
+static uint32_t ms_since(int64_t time)
 {
-	return RT_READ(ring->posted) ? RT_READ(ring->smallest) : 0;
+	int64_t ms = time ? (rt_now() - time) / RT_NS_PER_MS : 0;
+
+	return ms < UINT32_MAX ? ms : UINT32_MAX;
 }
 
-static void record_counts(struct rt_tracked_qp *qp, enum rt_snapshot_reason reason)
+uint64_t rt_waited_ms(const struct rt_tracked_qp *qp)
 {
-	const struct rt_tracked_cq *cq = rt_send_cq_of(qp);
-	bool waiting = cq && qp->stalled_since &&
-		       qp->completed_seen == RT_READ(qp->send_completed) &&
-		       cq->last_waited > qp->stalled_since;
+	int64_t since = qp->connection.stalled_since;
+	const struct rt_tracked_cq *cq = since ? rt_tracked_cq(qp->made.send_cq) : NULL;
+
+	if (!cq || cq->last_waited <= since ||
+	    qp->connection.completed_seen != rt_progress_of(qp->sends).completed)
+		return 0;
+	return (cq->last_waited - since) / RT_NS_PER_MS;
+}
+
+static void record_counts(const struct rt_tracked_qp *qp, const struct rt_queue_counts *sends,
+			  enum rt_snapshot_reason reason, uint64_t waited_ms)
+{
+	const struct rt_tracked_cq *cq = rt_tracked_cq(qp->made.send_cq);
+	const struct rt_connection *connection = &qp->connection;
+	const struct rt_samples *samples = &connection->samples;
+	struct rt_queue_counts receives = rt_counts_of(qp->receives);
+	uint32_t completed = sends->progress.completed + receives.progress.completed;
 
 	RT_RECORD(qp_snapshot, .qp = qp->made.qp, .qp_num = qp->entry.number, .reason = reason,
-		  .send_completed = RT_READ(qp->send_completed),
-		  .send_posted = RT_ACQUIRE(qp->send.posted),
-		  .send_signaled = RT_READ(qp->send.signaled), .send_failed = qp->send_failed,
-		  .send_refused = RT_READ(qp->send.refused), .send_bytes = RT_READ(qp->send.bytes),
-		  .largest_acked = qp->largest_acked, .opcodes = RT_READ(qp->send.opcodes),
-		  .recv_posted = RT_READ(qp->recv.posted),
-		  .recv_completed = RT_READ(qp->recv_completed), .recv_failed = qp->recv_failed,
-		  .recv_refused = RT_READ(qp->recv.refused), .recv_bytes = RT_READ(qp->recv_bytes),
-		  .smallest_recv = smallest_of(&qp->recv),
-		  .largest_recv = RT_READ(qp->recv.largest), .flushed = qp->flushed,
-		  .waited_ms = waiting ? (cq->last_waited - qp->stalled_since) / RT_NS_PER_MS : 0,
-		  .last_unsignaled = RT_ACQUIRE(qp->send.posted) -
-				     rt_ring_first_unretired(&qp->send, RT_READ(qp->send.signaled)),
+		  .send_posted = sends->progress.posted, .send_signaled = sends->progress.signaled,
+		  .send_completed = sends->progress.completed,
+		  .send_failed = connection->send_failed, .send_refused = sends->refused,
+		  .send_bytes = sends->bytes, .largest_acked = connection->largest_acked,
+		  .opcodes = sends->opcodes, .recv_posted = receives.progress.posted,
+		  .recv_completed = receives.progress.completed,
+		  .recv_failed = connection->recv_failed, .recv_refused = receives.refused,
+		  .recv_bytes = RT_READ(qp->recv_bytes), .smallest_recv = receives.smallest,
+		  .largest_recv = receives.largest, .flushed = connection->flushed,
+		  .waited_ms = waited_ms, .last_unsignaled = sends->unsignaled,
 		  .cq_armed = cq && RT_READ(cq->armed), .cq_drained = is_drained(cq),
-		  .exact = rt_counts_are_exact(qp), .deepest_send = RT_READ(qp->send.deepest),
-		  .deepest_recv = RT_READ(qp->recv.deepest));
+		  .exact = rt_counts_are_exact(qp), .deepest_send = sends->deepest,
+		  .deepest_recv = receives.deepest,
+		  .posted_ms_ago = (uint32_t)sends->progress.posted == connection->posted
+					   ? ms_since(connection->posted_at)
+					   : 0,
+		  .completed_ms_ago = completed == connection->completed
+					      ? ms_since(connection->completed_at)
+					      : 0,
+		  .busy_ms = samples->busy_ms, .stuck_ms = samples->stuck_ms,
+		  .depth_ms = samples->depth_ms, .reads_queued_ms = samples->reads_queued_ms,
+		  .most_reads = samples->most_reads, .recv_dry_ms = samples->recv_dry_ms,
+		  .latency_count = RT_READ(samples->latency_count),
+		  .latency_sum = RT_READ(samples->latency_sum),
+		  .latency_min = RT_READ(samples->latency_min),
+		  .latency_max = RT_READ(samples->latency_max));
 }
 
-void rt_snapshot_qp(struct rt_tracked_qp *qp, enum rt_snapshot_reason reason)
+void rt_snapshot_after_wait(struct rt_tracked_qp *qp, enum rt_snapshot_reason reason,
+			    uint64_t waited_ms)
 {
 	bool routine = reason == RT_SNAPSHOT_FIRST_POST || reason == RT_SNAPSHOT_BUSY ||
-		       reason == RT_SNAPSHOT_RESUMED;
+		       reason == RT_SNAPSHOT_RESUMED || reason == RT_SNAPSHOT_STALLED;
+	struct rt_connection *connection = &qp->connection;
+	struct rt_queue_counts sends;
 
-	if (qp->entry.epoch != rt_epoch || !qp->qp)
+	if (qp->entry.epoch != rt_epoch || !qp->sends)
 		return;
+	rt_add_to_totals(qp);
+	sends = rt_counts_of(qp->sends);
 	/* More completions than requests: some were built by calls like mlx5dv_wr_*. */
-	if (RT_ACQUIRE(qp->send_completed) > RT_READ(qp->send.signaled) && !qp->was_reset) {
+	if (sends.progress.completed > sends.progress.signaled && !qp->was_reset) {
 		qp->inexact = true;
 		rt_note_blind_spot(RT_BLIND_DRIVER_REQUESTS, "");
 	}
 	if (rt_counts_are_exact(qp)) {
-		update_largest_acked(qp);
-		if (reason != RT_SNAPSHOT_FIRST_POST && !qp->send_failed)
-			list_outstanding(qp);
+		if (sends.largest_retired > connection->largest_acked)
+			connection->largest_acked = sends.largest_retired;
+		if (reason != RT_SNAPSHOT_FIRST_POST && !connection->send_failed)
+			list_outstanding(qp, sends.retired);
 	}
-	if (qp->iwarp && !routine && reason != RT_SNAPSHOT_STALLED)
-		list_recent(qp);
-	record_counts(qp, reason);
-	qp->watch.snapshot_time = rt_now();
+	if (qp->adapter->completes_before_ack && !routine)
+		list_recent(qp, &sends);
+	record_counts(qp, &sends, reason, waited_ms);
+	connection->watch.snapshot_time = rt_now();
+}
+
+void rt_snapshot_qp(struct rt_tracked_qp *qp, enum rt_snapshot_reason reason)
+{
+	rt_snapshot_after_wait(qp, reason, rt_waited_ms(qp));
 }
 
 void rt_snapshot_cq(struct rt_tracked_cq *cq, enum rt_snapshot_reason reason)
 {
 	const struct rt_tracked_context *context = rt_context_of(cq->context);
 
-	if (cq->entry.epoch != rt_epoch)
+	if (cq->entry.epoch != rt_epoch || rt_config.level < RT_LEVEL_ERRORS)
 		return;
 	RT_RECORD(cq_snapshot, .cq = cq->made.cq, .reason = reason,
-		  .completions = RT_READ(cq->completions), .empty_polls = RT_READ(cq->empty_polls),
-		  .arms = RT_READ(cq->arms), .events = RT_READ(cq->events),
-		  .events_acked = RT_READ(cq->events_acked), .armed = RT_READ(cq->armed),
-		  .drained = is_drained(cq), .solicited_only = RT_READ(cq->solicited_only),
+		  .completions =
+			  RT_READ(cq->completions) + (cq->direct ? cq->direct->completions : 0),
+		  .empty_polls = RT_READ(cq->empty_polls), .arms = RT_READ(cq->arms),
+		  .events = RT_READ(cq->events), .events_acked = RT_READ(cq->events_acked),
+		  .armed = RT_READ(cq->armed), .drained = is_drained(cq),
+		  .solicited_only = RT_READ(cq->solicited_only),
 		  .drained_since_arm = RT_READ(cq->empty_polls) != RT_READ(cq->empty_polls_at_arm),
 		  .due_at_arm = RT_READ(cq->due_at_arm), .slept_on = cq->slept_on,
 		  .polled = cq->last_polled && rt_now() - cq->last_polled < RT_NS_PER_SECOND,
 		  .async_pending =
-			  context && context->async_fd > 0 && rt_is_readable(context->async_fd));
+			  context && context->async_fd > 0 && rt_is_readable(context->async_fd),
+		  .in_event_loop = cq->in_event_loop, .polled_ms_ago = ms_since(cq->last_polled));
 	cq->watch.snapshot_time = rt_now();
 }
 
 void rt_snapshot_srq(struct rt_tracked_srq *srq, enum rt_snapshot_reason reason)
 {
+	struct rt_queue_counts receives = rt_counts_of(&srq->recv.source);
+
 	if (srq->entry.epoch != rt_epoch)
 		return;
 	RT_RECORD(srq_snapshot, .srq = RT_HANDLE(srq->entry.key), .reason = reason,
-		  .recv_posted = RT_READ(srq->recv.posted),
-		  .recv_refused = RT_READ(srq->recv.refused),
-		  .smallest_recv = smallest_of(&srq->recv),
-		  .largest_recv = RT_READ(srq->recv.largest));
+		  .recv_posted = receives.progress.posted, .recv_refused = receives.refused,
+		  .smallest_recv = receives.smallest, .largest_recv = receives.largest);
 	srq->watch.snapshot_time = rt_now();
 }
 
@@ -214,13 +246,13 @@ void rt_snapshot_overrun(const struct ibv_cq *pointer)
 	if (!cq || !rt_lock())
 		return;
 	/* Soft-RoCE raises an event for each completion that it drops. */
-	if (!cq->watch.overran) {
+	if (!cq->overran) {
 		RT_EACH_TRACKED(struct rt_tracked_qp, qp, &rt_qps)
 			if (qp->made.send_cq == cq->made.cq || qp->made.recv_cq == cq->made.cq)
 				rt_snapshot_qp(qp, RT_SNAPSHOT_ASYNC_EVENT);
 		rt_snapshot_cq(cq, RT_SNAPSHOT_ASYNC_EVENT);
 	}
-	cq->watch.overran = true;
+	cq->overran = true;
 	rt_unlock();
 }
 
@@ -230,26 +262,24 @@ void rt_list_unsignaled_tails(void)
 	struct rt_posted last;
 
 	RT_EACH_TRACKED(struct rt_tracked_qp, qp, &rt_qps) {
-		uint64_t posted = RT_ACQUIRE(qp->send.posted);
+		uint64_t posted = qp->sends ? rt_progress_of(qp->sends).posted : 0;
 
-		if (qp->qp &&
-		    posted > rt_ring_first_unretired(&qp->send, RT_READ(qp->send.signaled)) &&
-		    listed++ < OUTSTANDING_LISTED && rt_ring_read(&qp->send, posted - 1, &last))
-			rt_list_request(qp->qp, RT_QUEUE_SEND, &last);
+		if (posted && rt_read_request(qp->sends, posted - 1, &last) &&
+		    !(last.request.send_flags & IBV_SEND_SIGNALED) && listed++ < OUTSTANDING_LISTED)
+			rt_list_request(qp->made.qp, RT_QUEUE_SEND, &last, 0);
 	}
 }
 
-bool rt_list_flushed(struct rt_tracked_qp *qp, uint64_t first)
+struct rt_tracked_qp *rt_snapshot_pointer(const void *qp, enum rt_snapshot_reason reason)
 {
-	const struct rt_qp *model = rt_find(&rt_live.process, RT_KIND_QP, qp->made.qp);
-	uint64_t posted = RT_ACQUIRE(qp->send.posted);
-	struct rt_posted request;
+	struct rt_tracked_qp *tracked;
 
-	if (!model || rt_happened(&model->closed) ||
-	    !rt_is_soft_roce(rt_device_of(&rt_live.process, &model->object)))
-		return false;
-	for (uint64_t i = first; i < posted && i < first + FLUSHED_LISTED; i++)
-		if (rt_ring_read(&qp->send, i, &request))
-			rt_list_request(qp->qp, RT_QUEUE_SEND, &request);
-	return true;
+	rt_look_before_call(RT_HANDLE(qp), reason == RT_SNAPSHOT_DESTROY);
+	if (!qp || !rt_lock())
+		return NULL;
+	tracked = rt_qp_with_handle(RT_HANDLE(qp));
+	if (tracked)
+		rt_snapshot_qp(tracked, reason);
+	rt_unlock();
+	return tracked;
 }

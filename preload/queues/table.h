@@ -3,21 +3,19 @@
  * Changes are made under the tracer's lock, and entries are reused but never freed, so a lookup
  * that races with one can only miss, and then looks again.
  */
-#ifndef RT_TABLE_H
-#define RT_TABLE_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
 
-#include "preload/core/shared.h"
-#include "preload/queues/pool.h"
+#include "base/compiler.h"
 
 struct rt_entry {
+	struct rt_entry *next; /* among all, spare or not */
 	struct rt_entry *next_in_bucket;
 	const void *key; /* of a spare entry, the next spare */
 	uint32_t number;
-	unsigned int epoch;    /* of the process that announced it; 0 while it is spare */
-	struct rt_entry *next; /* among all, spare or not */
+	unsigned int epoch; /* of the process that recorded it; 0 while it is spare */
 };
 
 #define RT_BUCKET_BITS 13
@@ -26,7 +24,6 @@ struct rt_table {
 	struct rt_entry *buckets[1 << RT_BUCKET_BITS]; /* untouched pages cost nothing */
 	struct rt_entry *all, *first_spare, *last_spare;
 	unsigned int removals;
-	struct rt_pool pool;
 };
 
 static inline void *rt_first_in_use(struct rt_entry *entry)
@@ -36,14 +33,12 @@ static inline void *rt_first_in_use(struct rt_entry *entry)
 	return entry;
 }
 
+/* With the lock held. Its body may free the lock and take it again. */
 #define RT_EACH_TRACKED(type, item, table)                       \
 	for (type *item = rt_first_in_use((table)->all); (item); \
 	     (item) = rt_first_in_use((item)->entry.next))
 
-/*
- * Every hook waits for this, so it does without a multiplication. QP numbers are mostly
- * consecutive, so adding them last keeps a device's QPs apart.
- */
+/* QP numbers are mostly consecutive, so adding them last keeps a device's QPs apart. */
 RT_INLINE struct rt_entry **rt_bucket(struct rt_table *table, const void *key, uint32_t number)
 {
 	uint32_t address = (uint32_t)(uintptr_t)key;
@@ -52,40 +47,19 @@ RT_INLINE struct rt_entry **rt_bucket(struct rt_table *table, const void *key, u
 	return &table->buckets[(spread + number) % (1 << RT_BUCKET_BITS)];
 }
 
-/* Can miss an entry that is there, while another is being removed. */
-RT_INLINE void *rt_table_try(struct rt_table *table, const void *key, uint32_t number)
-{
-	struct rt_entry *entry = RT_ACQUIRE(*rt_bucket(table, key, number));
-
-	while (entry && (RT_UNLIKELY(!RT_HOLDS(entry->key, key)) ||
-			 RT_UNLIKELY(!RT_HOLDS(entry->number, number))))
-		entry = RT_ACQUIRE(entry->next_in_bucket);
-	return entry;
-}
-
-/* The same, for a table in which every number is 0. */
-RT_INLINE void *rt_table_try_key(struct rt_table *table, const void *key)
-{
-	struct rt_entry *entry = RT_ACQUIRE(*rt_bucket(table, key, 0));
-
-	while (entry && RT_UNLIKELY(!RT_HOLDS(entry->key, key)))
-		entry = RT_ACQUIRE(entry->next_in_bucket);
-	return entry;
-}
-
-/* It makes no call, so that a hook that ends in the provider's function saves no registers. */
 RT_INLINE void *rt_table_find(struct rt_table *table, const void *key, uint32_t number)
 {
-	void *entry = rt_table_try(table, key, number);
+	unsigned int removals;
 
-	while (RT_UNLIKELY(!entry)) {
-		unsigned int removals = RT_ACQUIRE(table->removals);
-
-		entry = rt_table_try(table, key, number);
-		if (removals == RT_ACQUIRE(table->removals))
-			break;
-	}
-	return entry;
+	do {
+		removals = RT_ACQUIRE(table->removals);
+		for (struct rt_entry *entry = RT_ACQUIRE(*rt_bucket(table, key, number)); entry;
+		     entry = RT_ACQUIRE(entry->next_in_bucket))
+			if (RT_LIKELY(RT_READ(entry->key) == key &&
+				      RT_READ(entry->number) == number))
+				return entry;
+	} while (removals != RT_ACQUIRE(table->removals));
+	return NULL;
 }
 
 /* A zeroed entry of `size` bytes that lookups do not find yet, or NULL. */
@@ -93,6 +67,7 @@ void *rt_table_allocate(struct rt_table *table, size_t size);
 /* The newest entry hides any older one with its key. */
 void rt_table_insert(struct rt_table *table, struct rt_entry *entry, const void *key,
 		     uint32_t number);
+void rt_table_renumber(struct rt_table *table, struct rt_entry *entry, uint32_t number);
 void rt_table_remove(struct rt_table *table, struct rt_entry *entry);
-
-#endif
+/* This one takes the lock itself, and accepts NULL. */
+void rt_table_untrack(struct rt_table *table, void *entry);

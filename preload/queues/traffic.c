@@ -1,40 +1,36 @@
-/* The `full` level: an event for each request and completion, or one for a call's several. */
-#include "preload/queues/queues.h"
+#include "preload/queues/traffic.h"
 
 /* Events and columns are large and the probes read only these fields, so none is zeroed. */
-RT_INLINE void describe_request(struct rt_event *event, const struct rt_post *post,
-				const struct rt_slot *slot)
+static void describe_request(struct rt_event *event, const struct rt_slot *slot, uint64_t queue,
+			     uint32_t qp_num)
 {
-	uint32_t qp_num = post->qp ? post->qp->entry.number : 0;
-	uint64_t queue = RT_HANDLE(rt_queue_of(post));
-	uint64_t length = slot->num_sge > 1 ? rt_ring_length(post->ring, slot) : slot->length;
-
-	if (rt_queue_kind(post) == RT_QUEUE_SEND) {
+	if (slot->opcode != RT_WR_RECV) {
 		event->type = RT_EV_send_wr;
 		event->send_wr = (struct rt_ev_send_wr){
 			qp_num,	       queue,	    slot->opcode, slot->flags, slot->wr_id,
-			slot->num_sge, slot->addr,  length,	  slot->lkey,  slot->remote_addr,
+			slot->num_sge, slot->addr,  slot->length, slot->lkey,  slot->remote_addr,
 			slot->rkey,    slot->caller
 		};
 	} else {
 		event->type = RT_EV_recv_wr;
-		event->recv_wr =
-			(struct rt_ev_recv_wr){ qp_num,	    queue,  slot->wr_id, slot->num_sge,
-						slot->addr, length, slot->lkey,	 slot->caller };
+		event->recv_wr = (struct rt_ev_recv_wr){ qp_num,	queue,	     slot->wr_id,
+							 slot->num_sge, slot->addr,  slot->length,
+							 slot->lkey,	slot->caller };
 	}
 }
 
-static void trace_request_batch(struct rt_event *event, const struct rt_ring *ring,
-				const struct rt_slot *slot, unsigned int count)
+static void trace_request_batch(struct rt_event *event, const struct rt_ring *ring, uint64_t first)
 {
 	struct rt_columns batch;
 
-	batch.count = count;
-	for (unsigned int i = 0; i < count; i++, slot = rt_ring_after(ring, slot)) {
+	batch.count = ring->posted - first < RT_BATCH_LIMIT ? ring->posted - first : RT_BATCH_LIMIT;
+	for (unsigned int i = 0; i < batch.count; i++) {
+		const struct rt_slot *slot = rt_ring_slot(ring, first + i);
+
 		batch.wr_id[i] = slot->wr_id;
 		batch.num_sge[i] = slot->num_sge;
 		batch.addr[i] = slot->addr;
-		batch.length[i] = slot->num_sge > 1 ? rt_ring_length(ring, slot) : slot->length;
+		batch.length[i] = slot->length;
 		batch.lkey[i] = slot->lkey;
 		if (event->type != RT_EV_send_wr)
 			continue;
@@ -44,34 +40,23 @@ static void trace_request_batch(struct rt_event *event, const struct rt_ring *ri
 		batch.rkey[i] = slot->rkey;
 		batch.posted_at[i] = slot->caller;
 	}
-	rt_trace_traffic(event, &batch);
+	rt_emit_traffic_event(event, &batch);
 }
 
-void rt_trace_requests(const struct rt_post *post, uint64_t first, uint64_t end)
+void rt_trace_requests(const struct rt_ring *ring, uint64_t first, uint64_t queue, uint32_t qp_num)
 {
 	struct rt_event event;
 
-	for (; first < end; first += RT_BATCH_LIMIT) {
-		const struct rt_slot *slot = rt_ring_slot(post->ring, first);
-
-		describe_request(&event, post, slot);
-		if (end - first == 1)
-			rt_trace_traffic(&event, NULL);
+	/* Only a ring that could not grow has lost requests of the current call. */
+	if (ring->posted - first > ring->mask)
+		first = ring->posted - ring->mask;
+	for (; first < ring->posted; first += RT_BATCH_LIMIT) {
+		describe_request(&event, rt_ring_slot(ring, first), queue, qp_num);
+		if (ring->posted - first == 1)
+			rt_emit_traffic_event(&event, NULL);
 		else
-			trace_request_batch(&event, post->ring, slot,
-					    end - first < RT_BATCH_LIMIT ? end - first
-									 : RT_BATCH_LIMIT);
+			trace_request_batch(&event, ring, first);
 	}
-}
-
-void rt_trace_last_request(struct rt_tracked_qp *qp, struct rt_tracked_srq *srq,
-			   struct rt_ring *ring)
-{
-	struct rt_event event;
-
-	describe_request(&event, &(struct rt_post){ .qp = qp, .srq = srq, .ring = ring },
-			 rt_ring_slot(ring, ring->posted - 1));
-	rt_trace_traffic(&event, NULL);
 }
 
 /* Returns how many it traced: those up to the next failure. */
@@ -87,7 +72,7 @@ static int trace_completion_batch(struct rt_event *event, const struct ibv_wc *w
 		batch.byte_len[i] = wc[i].byte_len;
 	}
 	batch.count = i;
-	rt_trace_traffic(event, &batch);
+	rt_emit_traffic_event(event, &batch);
 	return i;
 }
 
@@ -105,7 +90,7 @@ void rt_trace_completions(const struct rt_tracked_cq *cq, const struct ibv_wc *w
 		if (valid && i + 1 < count && wc[i + 1].status == IBV_WC_SUCCESS) {
 			i += trace_completion_batch(&event, wc + i, count - i);
 		} else {
-			rt_trace_traffic(&event, NULL);
+			rt_emit_traffic_event(&event, NULL);
 			i++;
 		}
 	}

@@ -1,5 +1,9 @@
 /* Completion queues and their channels. */
+#include "preload/queues/hooks.h"
+#include "preload/queues/direct.h"
+#include "preload/queues/tracking.h"
 #include "preload/verbs/verbs.h"
+#include "preload/queues/timing.h"
 
 RT_WRAP_POINTER(struct ibv_comp_channel *, ibv_create_comp_channel, (struct ibv_context * context),
 		(context), .create_channel = { RT_HANDLE(context), RT_HANDLE(result) })
@@ -14,8 +18,10 @@ static void end_create(struct rt_call *call, struct rt_ev_create_cq made, struct
 	made.cq = RT_HANDLE(cq);
 	made.granted_cqe = cq ? cq->cqe : 0;
 	rt_call_record(call, &(struct rt_event){ .type = call->type, .create_cq = made });
-	if (cq)
-		rt_track_cq(cq, &made, extended);
+	if (cq && extended)
+		rt_hook_cq_ex(rt_track_cq(cq, &made), (struct ibv_cq_ex *)cq);
+	else if (cq)
+		rt_track_cq(cq, &made);
 }
 
 RT_API struct ibv_cq *ibv_create_cq(struct ibv_context *context, int cqe, void *cq_context,
@@ -24,7 +30,7 @@ RT_API struct ibv_cq *ibv_create_cq(struct ibv_context *context, int cqe, void *
 	RT_FIND_REAL(ibv_create_cq, NULL);
 	rt_see_context(context);
 	RT_BEGIN(ibv_create_cq, context);
-	struct ibv_cq *cq = real(context, cqe, cq_context, channel, comp_vector);
+	struct ibv_cq *cq = RT_REAL(context, cqe, cq_context, channel, comp_vector);
 
 	end_create(&call,
 		   (struct rt_ev_create_cq){ .context = RT_HANDLE(context),
@@ -52,14 +58,21 @@ static struct ibv_cq_ex *hook_create_cq_ex(struct ibv_context *context,
 {
 	RT_REAL_EX(context, create_cq_ex);
 	RT_BEGIN(ibv_create_cq_ex, context);
-	struct ibv_cq_ex *cq = real(context, attr);
+	struct ibv_cq_ex *cq = RT_REAL(context, attr);
 
 	rt_end_create_cq_ex(&call, context, attr, cq);
 	return cq;
 }
 
-RT_WRAP_VERB(ibv_resize_cq, (struct ibv_cq * cq, int cqe), (cq, cqe),
-	     .resize_cq = { RT_HANDLE(cq), cqe, cq->cqe })
+/* A CQ that is resized moves to other memory. */
+RT_API int ibv_resize_cq(struct ibv_cq *cq, int cqe)
+{
+	RT_FIND_REAL(ibv_resize_cq, ENOSYS);
+	rt_look_before_call(RT_HANDLE(cq), true);
+	RT_FORWARD(int, ibv_resize_cq, rt_status, (cq, cqe),
+		   .resize_cq = { RT_HANDLE(cq), cqe, cq->cqe });
+}
+
 RT_HOOK_VERB(ibv_modify_cq, modify_cq, cq->context,
 	     (struct ibv_cq * cq, struct ibv_modify_cq_attr *attr), (cq, attr), RT_ON(cq))
 
@@ -67,15 +80,11 @@ RT_API int ibv_destroy_cq(struct ibv_cq *cq)
 {
 	RT_FIND_REAL(ibv_destroy_cq, ENOSYS);
 	RT_BEGIN(ibv_destroy_cq, cq);
-	struct rt_tracked_cq *tracked = rt_table_find(&rt_cqs, cq, 0);
+	struct rt_tracked_cq *tracked = rt_begin_cq_destroy(cq);
 	int result;
 
-	if (tracked && rt_lock()) {
-		rt_snapshot_cq(tracked, RT_SNAPSHOT_DESTROY);
-		rt_unlock();
-	}
 	RT_ENTRY(ibv_destroy_cq, RT_ON(cq));
-	result = real(cq);
+	result = RT_REAL(cq);
 	if (!result)
 		rt_untrack_cq(tracked);
 	RT_END(rt_status(result), RT_ON(cq));
@@ -87,9 +96,11 @@ RT_API int ibv_get_cq_event(struct ibv_comp_channel *channel, struct ibv_cq **cq
 {
 	RT_FIND_REAL(ibv_get_cq_event, -1);
 	RT_BEGIN(ibv_get_cq_event, channel);
-	int result = real(channel, cq, cq_context);
+	int result = RT_REAL(channel, cq, cq_context);
 	struct rt_tracked_cq *tracked = result ? NULL : rt_table_find(&rt_cqs, *cq, 0);
 
+	if (tracked && call.traced)
+		rt_add_wait(rt_now() - call.began);
 	if (tracked) {
 		RT_WRITE(tracked->armed, false);
 		__atomic_fetch_add(&tracked->events, 1, __ATOMIC_RELAXED);

@@ -1,7 +1,9 @@
 /* Devices: listing, opening, querying, and their asynchronous events. */
 #include <arpa/inet.h>
 
+#include "preload/queues/snapshots.h"
 #include "preload/verbs/verbs.h"
+#include "preload/queues/direct.h"
 
 struct rt_name rt_gid_text(const union ibv_gid *gid)
 {
@@ -16,7 +18,7 @@ RT_API struct ibv_device **ibv_get_device_list(int *num_devices)
 {
 	RT_FIND_REAL(ibv_get_device_list, NULL);
 	RT_BEGIN(ibv_get_device_list, 0);
-	struct ibv_device **list = real(num_devices);
+	struct ibv_device **list = RT_REAL(num_devices);
 	int count = 0;
 
 	while (list && list[count])
@@ -43,21 +45,15 @@ RT_WRAP_POINTER(struct ibv_context *, ibv_import_device, (int cmd_fd), (cmd_fd),
 RT_API int ibv_close_device(struct ibv_context *context)
 {
 	RT_FIND_REAL(ibv_close_device, -1);
-	RT_BEGIN(ibv_close_device, context);
-	struct rt_tracked_context *tracked = rt_context_of(context);
-	int result = real(context);
-
-	if (!result)
-		rt_untrack_context(tracked);
-	RT_END(rt_status(result), RT_ON(context));
-	return result;
+	rt_look_before_closing(context);
+	RT_FORWARD_DESTROY(ibv_close_device, &rt_contexts, context);
 }
 
 RT_API int ibv_fork_init(void)
 {
 	RT_FIND_REAL(ibv_fork_init, ENOSYS);
 	RT_BEGIN(ibv_fork_init, 0);
-	int result = real();
+	int result = RT_REAL();
 
 	RT_END(rt_status(result), RT_ON(0));
 	return result;
@@ -146,7 +142,7 @@ RT_API int ibv_get_async_event(struct ibv_context *context, struct ibv_async_eve
 {
 	RT_FIND_REAL(ibv_get_async_event, -1);
 	RT_BEGIN(ibv_get_async_event, context);
-	int result = real(context, event);
+	int result = RT_REAL(context, event);
 	struct rt_ev_async_event facts = { .context = RT_HANDLE(context) };
 
 	if (!result) {

@@ -78,7 +78,7 @@ RT_WRAP_INT(ibv_rereg_mr, rereg_outcome, IBV_REREG_MR_ERR_INPUT,
 	    .rereg_mr = { RT_HANDLE(mr), flags, RT_HANDLE(pd), RT_HANDLE(addr), length, access,
 			  mr->lkey, mr->rkey })
 
-struct ibv_mw *rt_alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type)
+static struct ibv_mw *alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type)
 {
 	RT_REAL_OP(pd->context, alloc_mw);
 	RT_FORWARD(
@@ -111,10 +111,10 @@ static int memcpy_from_dm(void *to, struct ibv_dm *dm, uint64_t offset, size_t l
 	RT_FORWARD(int, ibv_memcpy_from_dm, rt_status, (to, dm, offset, length), RT_ON(dm));
 }
 
-static struct rt_ev_create_object device_memory(const struct ibv_context *context,
-						struct ibv_dm *dm)
+struct rt_ev_create_object rt_device_memory(const struct ibv_context *context, struct ibv_dm *dm)
 {
-	if (dm && dm->memcpy_to_dm && dm->memcpy_from_dm &&
+	/* mlx5 serves ibv_alloc_dm with mlx5dv_alloc_dm, so it may be hooked already. */
+	if (dm && dm->memcpy_to_dm && dm->memcpy_from_dm && dm->memcpy_to_dm != memcpy_to_dm &&
 	    rt_track_object(dm, offsetof(struct ibv_dm, comp_mask))) {
 		dm->memcpy_to_dm = memcpy_to_dm;
 		dm->memcpy_from_dm = memcpy_from_dm;
@@ -123,16 +123,16 @@ static struct rt_ev_create_object device_memory(const struct ibv_context *contex
 }
 
 RT_WRAP_POINTER(struct ibv_dm *, ibv_import_dm, (struct ibv_context * context, uint32_t handle),
-		(context, handle), .create_object = device_memory(context, result))
+		(context, handle), .create_object = rt_device_memory(context, result))
 RT_HOOK_POINTER(struct ibv_dm *, ibv_alloc_dm, alloc_dm, context,
 		(struct ibv_context * context, struct ibv_alloc_dm_attr *attr), (context, attr),
-		.create_object = device_memory(context, result))
+		.create_object = rt_device_memory(context, result))
 
 RT_API void ibv_unimport_dm(struct ibv_dm *dm)
 {
 	RT_FIND_REAL(ibv_unimport_dm);
 	RT_BEGIN(ibv_unimport_dm, dm);
-	rt_untrack_object(rt_table_find(&rt_objects, dm, 0));
+	rt_table_untrack(&rt_objects, rt_table_find(&rt_objects, dm, 0));
 	real(dm);
 	RT_END(rt_status(0), RT_ON(dm));
 }
@@ -140,14 +140,7 @@ RT_API void ibv_unimport_dm(struct ibv_dm *dm)
 static int hook_free_dm(struct ibv_dm *dm)
 {
 	RT_REAL_EX(dm->context, free_dm);
-	RT_BEGIN(ibv_free_dm, dm);
-	struct rt_tracked_object *tracked = rt_table_find(&rt_objects, dm, 0);
-	int result = real(dm);
-
-	if (!result)
-		rt_untrack_object(tracked);
-	RT_END(rt_status(result), RT_ON(dm));
-	return result;
+	RT_FORWARD_DESTROY(ibv_free_dm, &rt_objects, dm);
 }
 
 RT_HOOK_POINTER(struct ibv_mr *, ibv_reg_dm_mr, reg_dm_mr, pd->context,
@@ -169,7 +162,7 @@ RT_HOOK_POINTER(struct ibv_pd *, ibv_alloc_parent_domain, alloc_parent_domain, c
 
 void rt_hook_memory_verbs(const struct rt_hooking *hooking)
 {
-	RT_SET_OP(hooking, alloc_mw, rt_alloc_mw);
+	RT_SET_OP(hooking, alloc_mw, alloc_mw);
 	RT_SET_OP(hooking, dealloc_mw, dealloc_mw);
 	RT_SET_EX(hooking, alloc_dm);
 	RT_SET_EX(hooking, free_dm);

@@ -80,17 +80,9 @@ RT_WRAP_NEWER(int, ibv_destroy_comp_cntr, rt_status, ENOSYS, (void *counter), (c
 	      RT_ON(counter))
 
 /* Programs spin on these as they would on a CQ, so only a failure is recorded. */
-#define WRAP_COUNTER(name, value_type)                             \
-	RT_NEWER(int, name, (void *counter, value_type value))     \
-	{                                                          \
-		RT_FIND_NEWER(name, ENOSYS);                       \
-		int result = real(counter, value);                 \
-		if (result) {                                      \
-			RT_BEGIN(name, counter);                   \
-			RT_END(rt_status(result), RT_ON(counter)); \
-		}                                                  \
-		return result;                                     \
-	}
+#define WRAP_COUNTER(name, value_type)                                                    \
+	RT_WRAP_FAILURES(int, name, rt_status, ENOSYS, (void *counter, value_type value), \
+			 (counter, value))
 
 WRAP_COUNTER(ibv_set_comp_cntr, uint64_t)
 WRAP_COUNTER(ibv_set_err_comp_cntr, uint64_t)

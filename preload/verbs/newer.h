@@ -1,6 +1,5 @@
 /* Wrappers for functions that the installed headers may or may not declare. */
-#ifndef RT_NEWER_H
-#define RT_NEWER_H
+#pragma once
 
 #include "preload/verbs/verbs.h"
 
@@ -18,4 +17,12 @@
 		RT_FORWARD(type, name, convention, args, __VA_ARGS__);       \
 	}
 
-#endif
+/* The same for a call that is recorded only if it fails. */
+#define RT_WRAP_FAILURES(type, name, convention, if_missing, params, args) \
+	RT_NEWER(type, name, params)                                       \
+	{                                                                  \
+		RT_FIND_NEWER(name, if_missing);                           \
+		type result = RT_UNLESS_INJECTED(RT_EV_##name, real args); \
+		RT_IF_FAILED(name, convention(result), RT_FIRST args);     \
+		return result;                                             \
+	}

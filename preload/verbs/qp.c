@@ -1,19 +1,31 @@
 /* Queue pairs. */
+#include "preload/queues/hooks.h"
+#include "preload/queues/direct.h"
+#include "preload/queues/tracking.h"
+#include "preload/runtime/config.h"
+#include "preload/runtime/lock.h"
+#include "preload/runtime/process.h"
 #include "preload/verbs/verbs.h"
 
-static void end_create(struct rt_call *call, struct rt_ev_create_qp made, struct ibv_qp *qp)
+static void end_create(struct rt_call *call, struct rt_ev_create_qp made, struct ibv_qp *qp,
+		       enum rt_transport transport)
 {
+	struct rt_event event = { .type = call->type, .create_qp = made };
+
 	if (!rt_call_returned(call, rt_pointer(qp)))
 		return;
-	made.qp = RT_HANDLE(qp);
-	made.qp_num = qp ? qp->qp_num : 0;
+	event.create_qp.qp = RT_HANDLE(qp);
+	event.create_qp.qp_num = qp ? qp->qp_num : 0;
 	if (qp) {
 		rt_adopt_cq((struct ibv_cq *)(uintptr_t)made.send_cq);
 		rt_adopt_cq((struct ibv_cq *)(uintptr_t)made.recv_cq);
 	}
-	rt_call_record(call, &(struct rt_event){ .type = call->type, .create_qp = made });
+	if (!rt_call_lock(call, &event))
+		return;
+	rt_call_record_locked(call, &event);
 	if (qp)
-		rt_track_qp(qp, &made);
+		rt_track_new_qp(qp, &event.create_qp, transport);
+	rt_unlock();
 }
 
 /* The extended attributes begin with the plain ones. An XRC QP leaves some of them unset. */
@@ -47,18 +59,22 @@ RT_API struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *
 	if (attr->qp_type >= IBV_QPT_RC && attr->qp_type <= IBV_QPT_UD &&
 	    (!attr->send_cq || !attr->recv_cq))
 		RT_ENTRY(ibv_create_qp, .create_qp = asked_for(pd->context, pd, attr));
-	qp = real(pd, attr);
-	rt_see_context(pd->context);
-	end_create(&call, asked_for(pd->context, pd, attr), qp);
+	qp = RT_REAL(pd, attr);
+	rt_end_create_qp(&call, pd, attr, qp, RT_TRANSPORT_STANDARD);
 	return qp;
 }
 
-static struct ibv_qp *hook_create_qp_ex(struct ibv_context *context,
-					struct ibv_qp_init_attr_ex *attr)
+void rt_end_create_qp(struct rt_call *call, struct ibv_pd *pd, const struct ibv_qp_init_attr *attr,
+		      struct ibv_qp *qp, enum rt_transport transport)
 {
-	RT_REAL_EX(context, create_qp_ex);
-	RT_BEGIN(ibv_create_qp_ex, context);
-	struct ibv_qp *qp = real(context, attr);
+	rt_see_context(pd->context);
+	end_create(call, asked_for(pd->context, pd, attr), qp, transport);
+}
+
+void rt_end_create_qp_ex(struct rt_call *call, struct ibv_context *context,
+			 const struct ibv_qp_init_attr_ex *attr, struct ibv_qp *qp,
+			 enum rt_transport transport)
+{
 	struct rt_ev_create_qp made =
 		asked_for(context, attr->comp_mask & IBV_QP_INIT_ATTR_PD ? attr->pd : NULL,
 			  (const void *)attr);
@@ -67,7 +83,22 @@ static struct ibv_qp *hook_create_qp_ex(struct ibv_context *context,
 		made.send_cq = made.recv_cq = made.srq = 0;
 	if (attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS)
 		made.send_ops_flags = attr->send_ops_flags;
-	end_create(&call, made, qp);
+	/* mlx5 ignores what a DC QP's other half would need, so programs leave that unset. */
+	if (transport == RT_TRANSPORT_DCT)
+		made.send_cq = made.max_send_wr = made.max_recv_wr = 0;
+	if (transport == RT_TRANSPORT_DCI)
+		made.srq = made.max_recv_wr = 0;
+	end_create(call, made, qp, transport);
+}
+
+static struct ibv_qp *hook_create_qp_ex(struct ibv_context *context,
+					struct ibv_qp_init_attr_ex *attr)
+{
+	RT_REAL_EX(context, create_qp_ex);
+	RT_BEGIN(ibv_create_qp_ex, context);
+	struct ibv_qp *qp = RT_REAL(context, attr);
+
+	rt_end_create_qp_ex(&call, context, attr, qp, RT_TRANSPORT_STANDARD);
 	return qp;
 }
 
@@ -75,12 +106,12 @@ static struct ibv_qp *hook_open_qp(struct ibv_context *context, struct ibv_qp_op
 {
 	RT_REAL_EX(context, open_qp);
 	RT_BEGIN(ibv_open_qp, context);
-	struct ibv_qp *qp = real(context, attr);
+	struct ibv_qp *qp = RT_REAL(context, attr);
 
 	end_create(
 		&call,
 		(struct rt_ev_create_qp){ .context = RT_HANDLE(context), .qp_type = attr->qp_type },
-		qp);
+		qp, RT_TRANSPORT_STANDARD);
 	return qp;
 }
 
@@ -91,10 +122,12 @@ RT_API struct ibv_qp_ex *ibv_qp_to_qp_ex(struct ibv_qp *qp)
 	struct rt_tracked_qp *tracked = rt_tracked_qp(qp);
 	struct ibv_qp_ex *result;
 
-	if ((tracked && tracked->batch.real) || !rt_active() || rt_config.level < RT_LEVEL_ERRORS)
+	if ((tracked && RT_ACQUIRE(tracked->batch)) || !rt_active() ||
+	    rt_config.level < RT_LEVEL_ERRORS)
 		return real(qp);
 	RT_BEGIN(ibv_qp_to_qp_ex, qp);
 	result = real(qp);
+	rt_see_context(qp->context);
 	if (result)
 		rt_hook_qp_ex(result);
 	RT_END(rt_status(result ? 0 : EOPNOTSUPP), RT_ON(qp));
@@ -142,38 +175,43 @@ static struct rt_ev_modify_qp attributes(const struct ibv_qp *qp, const struct i
 RT_API int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)
 {
 	RT_FIND_REAL(ibv_modify_qp, ENOSYS);
+	rt_see_context(qp->context);
 	struct rt_tracked_qp *tracked = rt_adopt_qp(qp);
 	RT_BEGIN(ibv_modify_qp, qp);
 	struct rt_ev_modify_qp asked = attributes(qp, attr, mask);
-	bool resets = asked.qp_state == IBV_QPS_RESET;
 	int result;
 
-	if (resets || asked.qp_state == IBV_QPS_SQD || asked.qp_state == IBV_QPS_ERR) {
-		rt_snapshot_pointer(qp, resets ? RT_SNAPSHOT_RESET : RT_SNAPSHOT_DISCONNECT);
+	if (rt_begin_qp_move(qp, asked.qp_state))
 		RT_ENTRY(ibv_modify_qp, .modify_qp = asked);
-	}
-	result = real(qp, attr, mask);
+	result = RT_REAL(qp, attr, mask);
+	if (asked.qp_num != qp->qp_num)
+		rt_renumber_qp(qp);
 	asked.qp_num = qp->qp_num;
-	if (!result && resets)
+	if (!result && asked.qp_state == IBV_QPS_RESET)
 		rt_reset_qp(tracked);
 	RT_END(rt_status(result), .modify_qp = asked);
 	return result;
 }
 
-RT_WRAP_VERB(ibv_query_qp,
-	     (struct ibv_qp * qp, struct ibv_qp_attr *attr, int mask,
-	      struct ibv_qp_init_attr *init),
-	     (qp, attr, mask, init), .modify_qp = attributes(qp, attr, result ? 0 : mask))
+/* UCX queries a QP that has failed, and then aborts. */
+RT_API int ibv_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask,
+			struct ibv_qp_init_attr *init)
+{
+	RT_FIND_REAL(ibv_query_qp, ENOSYS);
+	rt_look_before_call(RT_HANDLE(qp), false);
+	RT_FORWARD(int, ibv_query_qp, rt_status, (qp, attr, mask, init),
+		   .modify_qp = attributes(qp, attr, result ? 0 : mask));
+}
 
 RT_API int ibv_destroy_qp(struct ibv_qp *qp)
 {
 	RT_FIND_REAL(ibv_destroy_qp, ENOSYS);
 	RT_BEGIN(ibv_destroy_qp, qp);
-	struct rt_tracked_qp *tracked = rt_snapshot_pointer(qp, RT_SNAPSHOT_DESTROY);
+	struct rt_tracked_qp *tracked = rt_begin_qp_destroy(qp);
 	int result;
 
 	RT_ENTRY(ibv_destroy_qp, RT_ON(qp));
-	result = real(qp);
+	result = RT_REAL(qp);
 	if (!result)
 		rt_untrack_qp(tracked);
 	RT_END(rt_status(result), RT_ON(qp));

@@ -1,4 +1,7 @@
 /* Shared receive queues. */
+#include "preload/queues/snapshots.h"
+#include "preload/queues/tracking.h"
+#include "preload/runtime/lock.h"
 #include "preload/verbs/verbs.h"
 
 static struct rt_ev_create_srq created(const struct ibv_context *context, const struct ibv_pd *pd,
@@ -37,12 +40,12 @@ RT_HOOK_VERB(ibv_get_srq_num, get_srq_num, srq->context, (struct ibv_srq * srq, 
 static int hook_post_srq_ops(struct ibv_srq *srq, struct ibv_ops_wr *op, struct ibv_ops_wr **bad)
 {
 	RT_REAL_EX(srq->context, post_srq_ops);
-	int result = real(srq, op, bad);
+	int result = RT_UNLESS_INJECTED(RT_EV_ibv_post_srq_ops, real(srq, op, bad));
 
-	if (result && result != ENOMEM) {
-		RT_BEGIN(ibv_post_srq_ops, srq);
-		RT_END(rt_status(result), RT_ON(srq));
-	}
+	if (rt_was_injected())
+		*bad = op;
+	if (result != ENOMEM || rt_was_injected())
+		RT_IF_FAILED(ibv_post_srq_ops, rt_status(result), srq);
 	return result;
 }
 
@@ -58,7 +61,7 @@ RT_API int ibv_destroy_srq(struct ibv_srq *srq)
 		rt_unlock();
 	}
 	RT_ENTRY(ibv_destroy_srq, RT_ON(srq));
-	result = real(srq);
+	result = RT_REAL(srq);
 	if (!result)
 		rt_untrack_srq(tracked);
 	RT_END(rt_status(result), RT_ON(srq));

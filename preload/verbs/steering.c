@@ -1,4 +1,5 @@
 /* Raw packet steering: flows, their actions and counters, and receive work queues. */
+#include "preload/runtime/config.h"
 #include "preload/verbs/verbs.h"
 
 RT_HOOK_POINTER(struct ibv_flow *, ibv_create_flow, ibv_create_flow, qp->context,
@@ -38,12 +39,13 @@ RT_HOOK_VERB(ibv_destroy_rwq_ind_table, destroy_rwq_ind_table, table->context,
 static int post_wq_recv(struct ibv_wq *wq, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad)
 {
 	const struct rt_tracked_object *tracked = rt_table_find(&rt_objects, wq, 0);
-	int result = tracked->real.wq.post_recv(wq, wr, bad);
+	int result =
+		RT_UNLESS_INJECTED(RT_EV_ibv_post_wq_recv, tracked->real.wq.post_recv(wq, wr, bad));
 
-	if (result && result != ENOMEM) {
-		RT_BEGIN(ibv_post_wq_recv, wq);
-		RT_END(rt_status(result), RT_ON(wq));
-	}
+	if (rt_was_injected())
+		*bad = wr;
+	if (result != ENOMEM || rt_was_injected())
+		RT_IF_FAILED(ibv_post_wq_recv, rt_status(result), wq);
 	return result;
 }
 
@@ -64,14 +66,7 @@ RT_HOOK_VERB(ibv_modify_wq, modify_wq, wq->context, (struct ibv_wq * wq, struct 
 static int hook_destroy_wq(struct ibv_wq *wq)
 {
 	RT_REAL_EX(wq->context, destroy_wq);
-	RT_BEGIN(ibv_destroy_wq, wq);
-	struct rt_tracked_object *tracked = rt_table_find(&rt_objects, wq, 0);
-	int result = real(wq);
-
-	if (!result)
-		rt_untrack_object(tracked);
-	RT_END(rt_status(result), RT_ON(wq));
-	return result;
+	RT_FORWARD_DESTROY(ibv_destroy_wq, &rt_objects, wq);
 }
 
 void rt_hook_steering_verbs(const struct rt_hooking *hooking)

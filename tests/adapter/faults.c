@@ -1,5 +1,5 @@
 /*
- * Faults that only an adapter has, or reports in its own way, on the stand-in device. Each has one
+ * Faults of real adapters that the emulated one does not have, on the stand-in device. Each has one
  * bug, which the argument `fixed` removes, and prints what the tracer must say, as a scenario does.
  */
 #include <linux/capability.h>
@@ -11,7 +11,7 @@
 #include "tests/standin/standin.h"
 
 #define FIXED (!strcmp(argument, "fixed"))
-#define EXPECT(finding, ...) (printf("finding: " finding "\nboth: " __VA_ARGS__), putchar('\n'))
+#define EXPECT(finding, ...) (printf("finding: " finding "\nvalue: " __VA_ARGS__), putchar('\n'))
 
 static void load_peer_memory_module(void)
 {
@@ -30,7 +30,7 @@ static struct ibv_mr *register_gpu_buffer(struct rig *rig)
 
 CASE(gpu_without_peer_memory)
 {
-	EXPECT("error likely mr.device-memory", "the nvidia_peermem module is not loaded");
+	EXPECT("error likely mr.device-memory", "peermem_loaded=0");
 	if (FIXED)
 		load_peer_memory_module();
 	if (!register_gpu_buffer(rig))
@@ -47,7 +47,7 @@ CASE(gpu_behind_acs)
 	MUST(mr);
 	rig->sge = (struct ibv_sge){ (uintptr_t)mr->addr, 64, mr->lkey };
 	MUST(rig_write(rig) == (FIXED ? IBV_WC_SUCCESS : IBV_WC_LOC_PROT_ERR));
-	EXPECT("error likely local.device-path", "the memory is %p-", mr->addr);
+	EXPECT("error likely local.device-path", "mapping_start=%p", mr->addr);
 }
 
 static void drop_capabilities(void)
@@ -63,34 +63,9 @@ CASE(cq_above_memlock)
 	rig_open(rig, 16);
 	drop_capabilities();
 	MUST(!setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){ 65536, 65536 }));
-	EXPECT("error likely mr.memlock-limit", "at least 524288 bytes more were requested");
+	EXPECT("error likely mr.memlock-limit", "requested=524288");
 	if (!ibv_create_cq(rig->context, FIXED ? 256 : 8192, NULL, NULL, 0))
 		exit(1);
-}
-
-/* Soft-RoCE reports these three as a flush. */
-CASE(lkey_unknown)
-{
-	rig_open(rig, 16);
-	rig->sge.lkey += FIXED ? 0 : 0x700;
-	MUST(rig_write(rig) == (FIXED ? IBV_WC_SUCCESS : IBV_WC_LOC_PROT_ERR));
-	EXPECT("error confirmed local.lkey-unknown", "use lkey 0x%x", rig->mr->lkey);
-}
-
-CASE(local_region_gone)
-{
-	rig_open(rig, 16);
-	MUST(FIXED || !ibv_dereg_mr(rig->mr));
-	MUST(rig_write(rig) == (FIXED ? IBV_WC_SUCCESS : IBV_WC_LOC_PROT_ERR));
-	EXPECT("error confirmed local.mr-deregistered", "region with lkey 0x%x", rig->sge.lkey);
-}
-
-CASE(local_overrun)
-{
-	rig_open(rig, 16);
-	rig->sge.addr += FIXED ? 0 : 8;
-	MUST(rig_write(rig) == (FIXED ? IBV_WC_SUCCESS : IBV_WC_LOC_PROT_ERR));
-	EXPECT("error confirmed local.out-of-bounds", "ends 8 bytes past");
 }
 
 CASE(adapter_fails_a_sound_request)
@@ -98,5 +73,5 @@ CASE(adapter_fails_a_sound_request)
 	rig_open(rig, 16);
 	rig->write.wr_id = FIXED ? 1 : STANDIN_FAULTY_WR_ID;
 	MUST(rig_write(rig) == (FIXED ? IBV_WC_SUCCESS : IBV_WC_GENERAL_ERR));
-	EXPECT("error possible unexplained", "IBV_WC_GENERAL_ERR (status 21)");
+	EXPECT("error possible unexplained", "status=IBV_WC_GENERAL_ERR");
 }

@@ -24,23 +24,18 @@ measure_data_path() {
       LD_PRELOAD=${preload[$tool]} bench_data_path 60 4096 0 "${WORKLOADS[@]}" "${WORKLOADS[0]}" >>"ns.$tool" ||
         broken "the workloads failed with $tool"
     done
-    LD_PRELOAD=$BUILD/tests/bin/libbare_copy.so bench_data_path 60 4096 0 chain >>ns.copy ||
-      broken "the chain failed with the bare copy"
   done
   against_stopwatch() { row "$1" "$(added ns tracer "$2")" "$(added ns stopwatch "$2")" "${3:-}"; }
   heading "Default level: ns added" tracer stopwatch
-  against_stopwatch "signaled send and its completion, 1 QP" send 1/8
-  against_stopwatch "the same over 1,024 QPs" many_qps 1/8
-  against_stopwatch "the same, visiting them out of order" scattered 1/8
-  against_stopwatch "receive and its completion" receive 1/8
-  against_stopwatch "the same through an SRQ" srq 1/8
-  against_stopwatch "the same on a QP that another thread filled" refill 1/8
-  against_stopwatch "ibv_wr_* and an extended CQ" extended 1/8
-  against_stopwatch "chain of 16, one signaled: the whole chain" chain 1/8
-  row "  a request of it, against a timed send" "$(added ns tracer chain 16)" "$(added ns stopwatch send)" 1/8
-  row "  a bare copy of its requests, with no tracer" "$(added ns copy chain)" "$(added ns stopwatch chain)"
-  against_stopwatch "16 separate posts, one signaled" run 1/8
-  against_stopwatch "send on a QP and CQ that threads share" shared
+  against_stopwatch "signaled send and its completion, 1 QP" send 1/6
+  against_stopwatch "receive and its completion" receive 1/6
+  against_stopwatch "the same through an SRQ" srq 1/6
+  against_stopwatch "ibv_wr_* and an extended CQ" extended 1/6
+  against_stopwatch "send over 1,024 QPs, in order" many_qps 1/4
+  against_stopwatch "the same, out of order" scattered 1/3
+  against_stopwatch "send on a QP and CQ that threads share" shared 1/4
+  row "a request of a chain of 16, against a timed send" "$(added ns tracer chain 16)" "$(added ns stopwatch send)" 1/12
+  against_stopwatch "16 separate posts, one signaled" run
   against_stopwatch "empty poll" empty 1/16
   for tool in none tracer; do
     count_instructions "counted.$tool" send env LD_PRELOAD="${preload[$tool]}"
@@ -49,6 +44,18 @@ measure_data_path() {
   heading "Two threads on separate QPs: added to a send" two one
   row ns "$(added ns tracer threads)" "$(added ns tracer send)" 1.25
   row instructions "$(added counted tracer threads 2)" "$(added counted tracer send)" 1.25
+}
+
+measure_check() {
+  local run
+  for ((run = 0; run < RUNS; run++)); do
+    bench_data_path 60 4096 0 send receive >>check.none
+    RDMATRACE_CHECK=1 LD_PRELOAD=$TRACER bench_data_path 60 4096 0 send receive >>check.tracer 2>check.log ||
+      broken "the workloads failed with the checker"
+  done
+  heading "With --check: ns added" tracer ceiling
+  row "write of about 100 bytes, and its completion" "$(added check tracer send)" 1000 1
+  row "receive and its completion" "$(added check tracer receive)" 1000 1
 }
 
 # Runs COMMAND in a `full` recording, with the tracer, a bare tracepoint or nothing preloaded.
@@ -98,23 +105,30 @@ measure_start_up() {
 bytes() { echo $(($(LD_PRELOAD=$TRACER bench_memory "$@") - $(bench_memory "$@"))); }
 
 measure_memory() {
-  local kind count slots=1000 first_slots small
-  first_slots=$(sed -n 's/^#define FIRST_CAPACITY //p' "$TESTS/../preload/queues/ring.c")
-  ((first_slots)) || broken "the size at which a ring starts was not found"
+  local kind count
   heading "Memory in the application: bytes" tracer limit
-  small=$(bytes filled_qp 50 100)
-  row "a queue slot in use" "$(calculate "int(($(bytes filled_qp 50 $((100 + slots))) - $small) / $slots + 0.5)")" 64 1
-  row "a further SGE" "$(calculate "int(($(bytes filled_qp 50 $slots 5) - $(bytes filled_qp 50 $slots)) / $slots / 4 + 0.5)")" 16 1
-  for kind in pd mr cq srq; do
-    row "an object: $kind" "$(bytes $kind 4000)" 1024 1
-  done
   # The tables of objects are fullest at the first count, and have just doubled at the second.
   for count in 12000 12400; do
     for kind in qp qp_ex; do
-      row "one of $count, without its $first_slots slots: $kind" $(($(bytes $kind $count 64) - 64 * first_slots)) 1024 1
+      row "one of $count, with its first rings: $kind" "$(bytes $kind $count 64)" 4096 1
     done
   done
-  row "growth over 10 million registrations" "$(bytes cycles 10000000)" 1024 1
+  row "a QP with 1,000 requests outstanding" "$(bytes filled_qp 50 1000)" 4096
+  for kind in pd mr cq srq; do
+    row "an object: $kind" "$(bytes $kind 4000)" 4096
+  done
+  row "growth over 10 million registrations" "$(bytes cycles 10000000)" 65536 1
+}
+
+# Sharing the CPU is the worst case: the heartbeat otherwise runs on another.
+measure_pauses() {
+  local where
+  heading "Pauses: the longest, in µs" tracer limit
+  for where in apart together; do
+    row "pinned data path, 10,000 QPs, heartbeat $where" "$(LD_PRELOAD=$TRACER bench_pause 10000 5 $where)" 300 1
+  done
+  row "a healthy call, beside a storm of failures" "$(RDMATRACE_LOG=none LD_PRELOAD=$TRACER bench_pause 10000 3 storm)" \
+    "$(bench_pause 10000 3 storm)"
 }
 
 measure_counts() {

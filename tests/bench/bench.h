@@ -1,18 +1,8 @@
 /* What the benchmark programs share: a clock, and queues on the stand-in device. */
-#ifndef BENCH_H
-#define BENCH_H
+#pragma once
 
-#include <time.h>
-
+#include "tests/bench/clock.h"
 #include "tests/host/rig.h"
-
-static inline int64_t now_ns(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return now.tv_sec * 1000000000LL + now.tv_nsec;
-}
 
 #define CHAIN 16
 #define MANY_QPS 1024
@@ -35,7 +25,6 @@ enum needs {
 	ALL_QPS,
 	AN_SRQ,
 	TWO_THREADS,
-	A_FILLED_QP, /* another thread posted its first receive */
 	A_SHARED_QP, /* another thread has used it before */
 };
 
@@ -48,5 +37,3 @@ struct workload {
 
 /* workloads.c. The list ends with a NULL name. */
 extern const struct workload workloads[];
-
-#endif

@@ -2,8 +2,7 @@
  * Writes events in the layout that a real trace's metadata declares. LTTng needs a second for each
  * session, and Babeltrace's writer has another packet format, so neither can make a thousand hosts.
  */
-#ifndef CTF_H
-#define CTF_H
+#pragma once
 
 #include <glib.h>
 #include <stdio.h>
@@ -25,5 +24,3 @@ struct ctf_stream ctf_open(const char *folder, unsigned int cpu);
 /* Times must not go back. */
 void ctf_write(struct ctf_stream *stream, const struct rt_event *event);
 void ctf_close(struct ctf_stream *stream);
-
-#endif

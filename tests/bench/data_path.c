@@ -45,16 +45,6 @@ static void *play_once(void *runner)
 	return NULL;
 }
 
-static void *post_first_receive(void *data)
-{
-	struct bed *bed = data;
-	struct ibv_recv_wr wr = { .sg_list = &bed->rig.sge, .num_sge = 1 }, *bad;
-
-	MUST(!ibv_post_recv(bed->rig.qp, &wr, &bad));
-	bed->tally.receives++;
-	return NULL;
-}
-
 static struct ibv_qp *connected_qp(struct rig *rig)
 {
 	struct ibv_qp *qp = ibv_create_qp_ex(rig->context, &rig->init);
@@ -84,11 +74,6 @@ static void prepare(struct runner *runner)
 	if (needs == A_SHARED_QP)
 		MUST(!pthread_create(&other, NULL, play_once, runner) &&
 		     !pthread_join(other, NULL));
-	if (needs == A_FILLED_QP) {
-		MUST(!pthread_create(&other, NULL, post_first_receive, bed) &&
-		     !pthread_join(other, NULL));
-		bed->tally.completions += ibv_poll_cq(rig->cq, 1, &(struct ibv_wc){ 0 });
-	}
 	/* Every ring goes round once, so that no timed post is the first to touch its page. */
 	play(runner, needs == ALL_QPS ? MANY_QPS * (DEPTH + CHAIN) : DEPTH + CHAIN);
 }

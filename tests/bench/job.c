@@ -9,13 +9,11 @@
  *   overrun   it writes past its peer's region
  *   killed    the same, and the launcher then kills all the others
  *   psn       one QP starts with a PSN that its peer does not expect, and nothing fails
+ *   absent    it sleeps while all the others poll, until watchdogs abort them
  */
-#include <stdarg.h>
-
 #include "bench.h"
 #include "ctf.h"
-#include "tools/command.h"
-#include "tools/trace/trace.h"
+#include "tools/lttng/trace.h"
 
 #define RANKS_PER_HOST 8
 #define CPUS 2
@@ -28,21 +26,10 @@
 static const char *fault;
 static unsigned int ranks;
 
-/* The reader needs this of the command. */
-void rt_message(const char *format, ...)
-{
-	va_list arguments;
-
-	va_start(arguments, format);
-	g_logv(NULL, G_LOG_LEVEL_MESSAGE, format, arguments);
-	va_end(arguments);
-}
-
-static void keep(void *events, const struct rt_event *event, int64_t wall_offset, const char *host)
+static void keep(GArray *events, const struct rt_event *event)
 {
 	struct rt_event copy = *event;
 
-	(void)wall_offset, (void)host;
 	for (const struct rt_field *field = rt_payload_fields(copy.type); field->name; field++) {
 		const char **text = (const char **)((char *)&copy + field->offset);
 
@@ -52,12 +39,18 @@ static void keep(void *events, const struct rt_event *event, int64_t wall_offset
 	g_array_append_val(events, copy);
 }
 
-static GArray *read_rank(const char *trace)
+static GArray *read_rank(const char *folder)
 {
 	GArray *events = g_array_new(FALSE, FALSE, sizeof(struct rt_event));
-	char *error;
+	rt_lines gaps = { 0 };
+	struct rt_trace *trace = rt_trace_open(folder, false, &gaps);
+	const struct rt_event *event;
 
-	MUST(rt_read_trace(trace, &(struct rt_reader){ .on_event = keep, .data = events }, &error));
+	MUST(trace);
+	while ((event = rt_trace_next(trace)))
+		keep(events, event);
+	rt_trace_close(trace, &gaps);
+	rt_free_lines(&gaps);
 	return events;
 }
 
@@ -113,6 +106,14 @@ static int64_t time_of(guint index, bool tearing_down, unsigned int rank)
 	       rank % RANKS_PER_HOST;
 }
 
+/* A hang takes its time, which is kept in whole seconds. */
+static int64_t pauses_before(const GArray *events, guint index)
+{
+	const struct rt_event *all = (const struct rt_event *)events->data;
+
+	return (all[index].time - all[0].time) / RT_NS_PER_SECOND * RT_NS_PER_SECOND;
+}
+
 static guint start_of_teardown(const GArray *events)
 {
 	guint i = 0;
@@ -145,8 +146,10 @@ static void write_events(struct ctf_stream *streams, unsigned int host, const GA
 				continue;
 			event = g_array_index(events, struct rt_event, i);
 			event.time = time_of(i, tearing_down, rank);
+			if (!strcmp(fault, "absent"))
+				event.time += pauses_before(events, i);
 			give_to_rank(&event, rank);
-			ctf_write(&streams[rank % CPUS], &event);
+			ctf_write(&streams[rank == ranks / 2 ? CPUS : rank % CPUS], &event);
 		}
 	}
 }
@@ -160,24 +163,27 @@ int main(int argc, char **argv)
 	ranks = strtoul(argv[4], NULL, 10) * RANKS_PER_HOST;
 	fault = argv[5];
 	MUST(ranks &&
-	     g_strv_contains((const char *[]){ "none", "overrun", "killed", "psn", NULL }, fault));
+	     g_strv_contains((const char *[]){ "none", "overrun", "killed", "psn", "absent", NULL },
+			     fault));
 	healthy = read_rank(argv[2]);
-	failing = !strcmp(fault, "overrun") || !strcmp(fault, "killed") ? read_rank(argv[3])
-									: g_array_ref(healthy);
+	failing = !strcmp(fault, "none") || !strcmp(fault, "psn") ? g_array_ref(healthy)
+								  : read_rank(argv[3]);
 	for (unsigned int host = 0; host < ranks / RANKS_PER_HOST; host++) {
 		struct rt_name name = host_name(host * RANKS_PER_HOST);
 		g_autofree char *folder =
 			g_build_filename(argv[6], name.text, "ust/uid/0/64-bit", NULL);
-		struct ctf_stream streams[CPUS];
+		unsigned int stream_count = CPUS + (host == ranks / 2 / RANKS_PER_HOST);
+		struct ctf_stream
+			streams[CPUS + 1]; /* the middle rank has its own, and its own times */
 
 		MUST(!g_mkdir_with_parents(folder, 0755));
 		ctf_write_metadata(folder, name.text);
-		for (unsigned int cpu = 0; cpu < CPUS; cpu++)
+		for (unsigned int cpu = 0; cpu < stream_count; cpu++)
 			streams[cpu] = ctf_open(folder, cpu);
 		write_events(streams, host, healthy, failing, false);
 		if (strcmp(fault, "killed") != 0)
 			write_events(streams, host, healthy, failing, true);
-		for (unsigned int cpu = 0; cpu < CPUS; cpu++)
+		for (unsigned int cpu = 0; cpu < stream_count; cpu++)
 			ctf_close(&streams[cpu]);
 	}
 	return 0;

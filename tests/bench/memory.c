@@ -1,25 +1,17 @@
 /*
- * Prints the bytes that something takes, to be run with and without the tracer:
+ * Prints the resident bytes that something takes, to be run with and without the tracer:
  *
- *   bench_memory pd|mr|cq|srq|qp|qp_ex COUNT [DEPTH]   resident, per object; a QP sends DEPTH times
- *   bench_memory filled_qp COUNT DEPTH [SGES]          heap, per QP whose send queue is full
- *   bench_memory cycles COUNT       the heap's growth over that many registrations, after a warm-up
+ *   bench_memory pd|mr|cq|srq|qp|qp_ex COUNT [DEPTH]   per object; a QP sends DEPTH times
+ *   bench_memory filled_qp COUNT DEPTH [SGES]          per QP whose send queue is full
+ *   bench_memory cycles COUNT       the growth over that many registrations, after a warm-up
  */
-#include <malloc.h>
 #include <sys/prctl.h>
 
 #include "bench.h"
 
-#define WARM_UP_CYCLES 5000
+#define WARM_UP_CYCLES 50000 /* the journal's entries grow by a byte or two with their numbers */
 
-static long heap_in_use(void)
-{
-	struct mallinfo2 heap = mallinfo2();
-
-	return (long)(heap.uordblks + heap.hblkhd);
-}
-
-/* Unlike the heap's size, this has what is lost between chunks, and no untouched page. */
+/* This has what is lost between blocks, and no untouched page. */
 static long resident(void)
 {
 	static const char key[] = "Anonymous:";
@@ -79,22 +71,20 @@ int main(int argc, char **argv)
 	uint32_t depth = argc > 3 ? strtoul(argv[3], NULL, 10) : 1;
 	uint32_t sges = argc > 4 ? strtoul(argv[4], NULL, 10) : 1;
 	struct rig rig = { 0 };
-	long (*in_use)(void) = heap_in_use;
 
 	MUST(count > 0 && !prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0));
 	rig_prepare(&rig, depth);
 	rig.init.cap = (struct ibv_qp_cap){ depth, depth, sges, sges, 0 };
 	if (!strcmp(argv[1], "cycles")) {
 		cycle(&rig, WARM_UP_CYCLES);
-		before = heap_in_use();
+		before = resident();
 		cycle(&rig, count);
 		count = 1;
 	} else {
-		in_use = strcmp(argv[1], "filled_qp") != 0 ? resident : heap_in_use;
-		before = in_use();
+		before = resident();
 		for (long i = 0; i < count; i++)
 			MUST(make(&rig, argv[1]));
 	}
-	printf("%ld\n", (in_use() - before + count / 2) / count);
+	printf("%ld\n", (resident() - before + count / 2) / count);
 	return 0;
 }

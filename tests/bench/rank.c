@@ -1,11 +1,12 @@
 /*
- * bench_rank QPS [overrun]: one rank of a job, whose recording bench_job copies to every rank. QP k
- * names QP k^1 of its peer, and has k + 1 where the peer's LID belongs.
+ * bench_rank QPS [overrun|waiting|absent]: one rank of a job, whose recording bench_job copies to
+ * every rank. QP k names QP k^1 of its peer, and has k + 1 where the peer's LID belongs.
  */
 #include "bench.h"
 
 #define DEPTH 64
 #define FAILING_QP 7
+#define WATCHDOG_SECONDS 5
 
 static void connect_qp(struct ibv_qp *qp, const struct ibv_qp *peer, int number)
 {
@@ -36,6 +37,23 @@ static void connect_qp(struct ibv_qp *qp, const struct ibv_qp *peer, int number)
 				    IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC));
 }
 
+/* Has a receive on each QP, and polls for them or sleeps, until a watchdog aborts it. */
+static void hang(struct rig *rig, struct ibv_qp **qps, int count, bool polls)
+{
+	struct ibv_recv_wr receive = { 0 }, *bad;
+	time_t deadline = time(NULL) + WATCHDOG_SECONDS;
+	struct ibv_wc wc;
+
+	for (int k = 0; k < count; k++)
+		MUST(!ibv_post_recv(qps[k], &receive, &bad));
+	while (time(NULL) <= deadline)
+		if (polls)
+			MUST(!ibv_poll_cq(rig->cq, 1, &wc));
+		else
+			sleep(1);
+	abort();
+}
+
 int main(int argc, char **argv)
 {
 	int count = argc > 1 ? (int)strtol(argv[1], NULL, 10) : 0;
@@ -52,6 +70,8 @@ int main(int argc, char **argv)
 		rig.qp = qps[k];
 		MUST(rig_write(&rig) == IBV_WC_SUCCESS);
 	}
+	if (argc > 2 && strcmp(argv[2], "overrun") != 0)
+		hang(&rig, qps, count, !strcmp(argv[2], "waiting"));
 	if (argc > 2) {
 		rig.qp = qps[FAILING_QP];
 		rig_overrun(&rig);

@@ -5,7 +5,7 @@
 #include <signal.h>
 
 #include "bench.h"
-#include "tools/trace/workers.h"
+#include "tools/common/workers.h"
 
 #define TASKS 50
 #define FATAL_EVERY 7

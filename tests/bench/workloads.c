@@ -144,6 +144,5 @@ const struct workload workloads[] = {
 	{ "empty", poll_empty, ONE_QP, { .empty_polls = 1 } },
 	{ "threads", send_one, TWO_THREADS, { .sends = 1, .completions = 1 } },
 	{ "shared", send_one, A_SHARED_QP, { .sends = 1, .completions = 1 } },
-	{ "refill", receive_one, A_FILLED_QP, { .receives = 1, .completions = 1 } },
 	{ 0 },
 };

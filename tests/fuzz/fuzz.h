@@ -1,6 +1,5 @@
 /* A seeded fuzzer for everything that parses trace files or a user's words. */
-#ifndef FUZZ_H
-#define FUZZ_H
+#pragma once
 
 #include <glib.h>
 #include <stdbool.h>
@@ -18,5 +17,3 @@ char *mutate_word(const char *word);
 
 /* The command's own main(). */
 int rdmatrace_main(int argc, char **argv);
-
-#endif

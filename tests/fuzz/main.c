@@ -13,8 +13,8 @@
 #include <unistd.h>
 
 #include "tests/fuzz/fuzz.h"
-#include "tools/record/record.h"
-#include "tools/trace/survey.h"
+#include "tools/lttng/survey.h"
+#include "tools/common/command.h"
 
 #define SECONDS_PER_RUN 60
 #define SURVEYS_PER_SEED 8
@@ -24,8 +24,7 @@
 const char *__asan_default_options(void); // NOLINT(bugprone-reserved-identifier)
 const char *__asan_default_options(void)  // NOLINT(bugprone-reserved-identifier)
 {
-	/* Without the last three it is several times slower, on forks and long metadata.
-	 */
+	/* Without the last three it is several times slower, on forks and long metadata. */
 	return "detect_leaks=0:exitcode=99:max_allocation_size_mb=256:hard_rss_limit_mb=1024:"
 	       "quarantine_size_mb=16:malloc_context_size=0:intercept_strstr=0";
 }
@@ -122,7 +121,7 @@ static bool fuzz_file(char *trace, bool with_command)
 	static const char *const kinds[] = {
 		"control_*", "control_*", "control_*",
 		"control_*", "control_*", "traffic_*",
-		"metadata",  "index/*",	  ("../../../../" RT_LOGBOOK)
+		"metadata",  "index/*",	  ("../../../../" RT_STATUS_FILE)
 	};
 	g_autofree char *folder = pick_match(trace, "*/ust/uid/*/*-bit");
 	g_autofree char *path = NULL;
@@ -142,7 +141,7 @@ static bool fuzz_file(char *trace, bool with_command)
 	}
 	if (!size)
 		return true;
-	damage(path, original, size, !with_command || !roll(4) || strstr(path, RT_LOGBOOK));
+	damage(path, original, size, !with_command || !roll(4) || strstr(path, RT_STATUS_FILE));
 	survey(folder);
 	if (with_command && !survives_a_command(trace)) {
 		printf("with damage in %s\n", path);
@@ -170,10 +169,11 @@ static bool fuzz_words(char *trace)
 	const char *const *input = inputs[roll(G_N_ELEMENTS(inputs))];
 	g_autofree char *first = input[2] && roll(4) ? g_strdup(input[1]) : mutate_word(input[1]);
 	g_autofree char *second = input[2] ? mutate_word(input[2]) : NULL;
-	g_autofree char *size_text = mutate_word("1.5GiB");
-	uint64_t size;
+	g_autofree char *size = mutate_word("1.5GiB");
 
-	rt_parse_size(size_text, &size);
+	/* With no command, `record` reads the size and then stops. */
+	if (!survives((char *[]){ "rdmatrace", "record", "--max-size", size, NULL }))
+		return false;
 	return survives((char *[]){ "rdmatrace", (char *)input[0], first, second,
 				    roll(8) ? NULL : trace, NULL });
 }

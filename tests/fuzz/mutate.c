@@ -1,7 +1,7 @@
 #include <string.h>
 
 #include "tests/fuzz/fuzz.h"
-#include "tools/trace/packets.h"
+#include "tools/lttng/packets.h"
 
 #define PICK(array) (array)[roll(G_N_ELEMENTS(array))]
 

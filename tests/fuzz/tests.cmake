@@ -1,20 +1,19 @@
 # The whole command again, under AddressSanitizer, with the fuzzer as its main().
 file(GLOB fuzz_sources CONFIGURE_DEPENDS fuzz/*.c)
-foreach(target rdmatrace engine job events)
+foreach(target rdmatrace reader engine job events base host adapters)
   get_target_property(folder ${target} SOURCE_DIR)
   get_target_property(sources ${target} SOURCES)
   list(TRANSFORM sources PREPEND ${folder}/ REGEX "^[^/]")
   list(APPEND sanitized_sources ${sources})
 endforeach()
 get_target_property(tool_includes rdmatrace INCLUDE_DIRECTORIES)
-pkg_check_modules(FUZZED_LIBRARIES REQUIRED IMPORTED_TARGET babeltrace2 lttng-ctl libdw json-c glib-2.0)
 
 add_library(sanitized_tools OBJECT ${sanitized_sources})
 target_compile_definitions(sanitized_tools PRIVATE main=rdmatrace_main)
 target_compile_options(sanitized_tools PUBLIC -fsanitize=address -O0 -g1)
 target_link_options(sanitized_tools PUBLIC -fsanitize=address)
 target_include_directories(sanitized_tools PRIVATE ${tool_includes})
-target_link_libraries(sanitized_tools PUBLIC PkgConfig::FUZZED_LIBRARIES ${CMAKE_DL_LIBS})
+target_link_libraries(sanitized_tools PUBLIC PkgConfig::TOOL_LIBRARIES ${CMAKE_DL_LIBS})
 set_target_properties(sanitized_tools PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 
 add_executable(fuzz ${fuzz_sources})

@@ -14,8 +14,7 @@ test_adapter_faults_and_their_twins() {
     report "$name"
     findings_are "$(stated finding)"
     has a.log "[$(stated finding | cut -d' ' -f3)]"
-    has a.log "$(stated both)"
-    has report.txt "$(stated both)"
+    has_value "$(stated value)"
 
     TRACE=$name.fixed recorded adapter_fault "$name" fixed >a.out 2>a.log || fail "$name failed when fixed"
     no_alarm a.log

@@ -126,3 +126,47 @@ test_installed_tree_can_move() {
   report trace
   findings_are "error confirmed remote.out-of-bounds"
 }
+
+# A daemon that never answers keeps the trial recording going until the signal has come.
+test_doctor_leaves_no_temporary_folder() {
+  mkdir tmp mock
+  printf '#!/bin/sh\ntouch "%s/started"\nuntil [ -e "%s/go" ]; do sleep 0.1; done\n' "$PWD" "$PWD" >mock/lttng-sessiond
+  chmod +x mock/lttng-sessiond
+  TMPDIR=$PWD/tmp PATH=$PWD/mock:$PATH rdmatrace doctor >a.out 2>a.log &
+  trap 'touch go' EXIT
+  wait_until test -e started || fail "doctor started no daemon"
+  [[ $(ls tmp) ]] || fail "doctor has no temporary folder, so this test proves nothing"
+  kill $!
+  touch go
+  wait $!
+  equal "$(kill -l $?)" TERM "what ended doctor"
+  equal "$(ls tmp)" "" "left by doctor"
+}
+
+started_with() { # RANK JOB_ID VARIABLE=VALUE...
+  rm -rf trace
+  env "${@:3}" rdmatrace record -o trace -- standin_case healthy >a.out 2>&1
+  report --job "$2" trace
+  equal "$(jq '.processes[0].rank' report.json)" "$1" rank
+}
+
+test_launchers() {
+  started_with 5 77 TORCHELASTIC_RUN_ID=none SLURM_JOB_ID=77 SLURM_PROCID=0 RANK=5 LOCAL_RANK=1
+  started_with 6 job RANK=1 OMPI_COMM_WORLD_RANK=6 PMIX_NAMESPACE=job \
+    MC_GID_INDEX=3 MC_METADATA_SERVER=etcd://user:secret@host OFI_NCCL_PROTOCOL=RDMA
+  babeltrace2 trace >events.txt
+  has events.txt MC_GID_INDEX
+  has events.txt OFI_NCCL_PROTOCOL
+  lacks events.txt secret
+}
+
+test_newer_drivers_have_their_providers() {
+  local driver device=$SYSFS_PATH/class/infiniband/standin0/device
+  mkdir "$device"
+  for driver in ionic:ionic idpf:irdma; do
+    ln -sfn "../../bus/pci/drivers/${driver%:*}" "$device/driver"
+    rm -rf trace
+    recorded standin_case healthy >a.out 2>&1
+    matches <(babeltrace2 trace) "host_device:.*provider = \"${driver#*:}\""
+  done
+}

@@ -1,15 +1,8 @@
-/* What hardware does and the software devices do not. */
+/* Plain programs, and what hardware does that neither a software device nor the emulator can. */
 #include <fcntl.h>
-#include <infiniband/mlx5dv.h>
 
 #include "rig.h"
-
-#define SHOW(call)                                                  \
-	do {                                                        \
-		errno = EDOM;                                       \
-		long shown = (long)(call);                          \
-		printf("%s: %ld, errno %d\n", #call, shown, errno); \
-	} while (0)
+#include "tests/standin/standin.h"
 
 CASE(healthy)
 {
@@ -36,94 +29,16 @@ CASE(repeats)
 	}
 }
 
-/* Four of six are taken. The two refused must not count, nor be blamed for the later error. */
-CASE(partial_post)
+/* mlx5dv_wr_* posts these unseen. Their opcodes, 135 to 137, have the bit of IBV_WC_RECV. */
+CASE(provider_opcodes)
 {
-	struct ibv_send_wr chain[6], *bad = NULL;
-	struct ibv_wc wc[8];
-
-	SHOW(!ibv_get_device_list(NULL));
-	rig_open(rig, 4);
-	for (int i = 0; i < 6; i++) {
-		chain[i] = rig->write;
-		chain[i].next = i < 5 ? &chain[i + 1] : NULL;
-	}
-	SHOW(!ibv_reg_dmabuf_mr(rig->pd, 0, 0, 0, -1, 0));
-	SHOW(ibv_post_send(rig->qp, chain, &bad));
-	SHOW(bad - chain);
-	SHOW(ibv_poll_cq(rig->cq, 8, wc));
-	SHOW(ibv_poll_cq(rig->cq, 8, wc));
-	rig->write.wr.rdma.remote_addr += 96;
-	SHOW(ibv_post_send(rig->qp, &rig->write, &bad));
-	SHOW(bad - chain);
-	SHOW(ibv_poll_cq(rig->cq, 8, wc));
-	printf("status %d, opcode %d, vendor_err %#x, state %d\n", wc->status, wc->opcode,
-	       wc->vendor_err, rig->qp->state);
-	SHOW(ibv_destroy_qp(rig->qp));
-}
-
-/* mlx5 refuses this with ENOMEM, as it does when the queue is full. */
-CASE(post_too_early)
-{
-	struct ibv_send_wr *bad;
-
-	rig_prepare(rig, 16);
-	rig->qp = ibv_create_qp_ex(rig->context, &rig->init);
-	MUST(ibv_post_send(rig->qp, &rig->write, &bad) == ENOMEM);
-	exit(1);
-}
-
-static int build_write(struct rig *rig, struct ibv_qp_ex *qp, uint64_t offset, bool abandon)
-{
-	ibv_wr_start(qp);
-	qp->wr_flags = IBV_SEND_SIGNALED;
-	ibv_wr_rdma_write(qp, rig->mr->rkey, rig->sge.addr + offset);
-	ibv_wr_set_sge(qp, rig->sge.lkey, rig->sge.addr, rig->sge.length);
-	if (!abandon)
-		return ibv_wr_complete(qp);
-	ibv_wr_abort(qp);
-	return 0;
-}
-
-/* The QP comes from mlx5dv_create_qp, and is converted before RTS replaces its wr_complete. */
-CASE(mlx5_qp)
-{
-	struct ibv_qp_ex *qp;
-	struct ibv_wc wc[2];
-
-	rig->context = mlx5dv_open_device(ibv_get_device_list(NULL)[0], NULL);
-	rig_prepare(rig, 16);
-	rig->qp = mlx5dv_create_qp(rig->context, &rig->init, NULL);
-	qp = ibv_qp_to_qp_ex(rig->qp);
-	rig_connect(rig->qp);
-	MUST(!build_write(rig, qp, 0, false) && !build_write(rig, qp, 7, true) &&
-	     !build_write(rig, qp, 96, false));
-	MUST(ibv_poll_cq(rig->cq, 2, wc) == 2 && wc[1].status == IBV_WC_REM_ACCESS_ERR);
-}
-
-CASE(extended_queues)
-{
-	struct ibv_cq_ex *cq;
+	struct ibv_wc wc[3];
 
 	rig_open(rig, 16);
-	cq = (struct ibv_cq_ex *)rig->cq;
-	MUST(!build_write(rig, ibv_qp_to_qp_ex(rig->qp), 96, false));
-	MUST(!ibv_start_poll(cq, &(struct ibv_poll_cq_attr){ 0 }));
-	MUST(cq->status == IBV_WC_REM_ACCESS_ERR);
-	ibv_end_poll(cq);
-}
-
-CASE(bypass)
-{
-	struct mlx5dv_obj objects = { 0 };
-
-	rig_open(rig, 16);
-	objects.qp.in = rig->qp;
-	MUST(!mlx5dv_init_obj(&objects, MLX5DV_OBJ_QP) &&
-	     mlx5dv_devx_obj_create(rig->context, NULL, 0, NULL, 0));
-	/* A key that is not in the trace may now be one that DEVX made. */
-	rig->write.wr.rdma.rkey = 0xdead00;
-	MUST(rig_write(rig) == IBV_WC_REM_ACCESS_ERR);
+	for (int opcode = IBV_WC_DRIVER1; opcode <= IBV_WC_DRIVER3; opcode++)
+		standin_complete(rig->cq,
+				 (struct ibv_wc){ .opcode = opcode, .qp_num = rig->qp->qp_num });
+	MUST(ibv_poll_cq(rig->cq, 3, wc) == 3);
 }
 
 /* Regions that are not addressed by where they are mapped. The last write leaves the dma-buf. */

@@ -77,16 +77,35 @@ test_exports_of_rdma_core_65() {
   equal "$(exports "$LIBRARY" | grep @ | comm -23 - real.txt)" "" "wrappers with a version that rdma-core lacks"
 }
 
+compiles_with() { # COMPILER HEADERS
+  "$1" -fsyntax-only -Wall -Wextra -Wno-missing-field-initializers -Werror -D_GNU_SOURCE -DRT_VERSION='""' -I"$TESTS/.." -DRT_LTTNG_PROTOCOL='"8"' \
+    -isystem "$2" "$TESTS"/../preload/*/*.c "$TESTS"/../{adapters,host,diagnosis/*}/*.c \
+    "$TESTS/../tracepoints/constants.c" >a.out 2>&1 || fail "$1 does not build it with $2"
+}
+
 test_builds_against_rdma_core_65() {
   "$TESTS/lab/get-rdma-core-65" "$BUILD" >a.out 2>&1 || fail "rdma-core 65 is missing"
-  cc -fsyntax-only -Wall -Wextra -Werror -D_GNU_SOURCE -DRT_VERSION='""' -I"$TESTS/.." \
-    -isystem "$BUILD/rdma-core-65/include" "$TESTS"/../preload/*/*.c "$TESTS"/../diagnosis/{.,*}/*.c \
-    "$TESTS/../tracepoints/constants.c" >a.out 2>&1 || fail "the newer headers break the build"
+  compiles_with cc "$BUILD/rdma-core-65/include"
+}
+
+test_builds_against_old_headers_with_clang() {
+  "$TESTS/lab/get-old-headers" "$BUILD" >a.out 2>&1 || fail "the old headers are missing"
+  compiles_with clang "$BUILD/old-headers/usr/include"
+}
+
+# Before glibc 2.30, the loader also insists that a function is in the library that the link named.
+test_needs_only_glibc_2_28() {
+  objdump -T "$LIBRARY" | sed -En 's/.*\*UND\*.*GLIBC_([0-9.]+)\)? +(.*)/\1 \2/p' | sort -V >versions.txt
+  has versions.txt pthread_create
+  equal "$(awk -F '[. ]' '$2 > 28' versions.txt)" "" "newer symbols"
+  equal "$(nm -D --undefined-only "$LIBRARY" | awk '$1 == "U" && $2 !~ /@GLIBC_/')" "" "symbols from elsewhere"
+  equal "$(objdump -p "$LIBRARY" | sed -n 's/ *required from \(.*\):/\1/p' | sort | xargs)" \
+    "libc.so.6 libdl.so.2 libpthread.so.0" libraries
 }
 
 test_exports() {
   wraps_everything_in "$(pkg-config --variable=libdir libibverbs)"
   equal "$(nm -D --defined-only "$LIBRARY" | awk '$2 != "A" { print $3 }' | grep -vE '^(_?ibv|rdma|mlx5dv|efadv)_' | LC_ALL=C sort | xargs)" \
-    "__asan_default_options close close_range closefrom dlsym dlvsym" "other exports"
-  equal "$(readelf -d "$LIBRARY" | grep NEEDED | grep -vE '\[lib(c|dl)\.so')" "" "dependencies"
+    "__asan_default_options abort close close_range closefrom dlsym dlvsym wait wait4 waitpid" "other exports"
+  equal "$(readelf -d "$LIBRARY" | grep NEEDED | grep -vE '\[lib(c|dl|pthread)\.so')" "" "dependencies"
 }

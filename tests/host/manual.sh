@@ -16,6 +16,10 @@ test_manual_covers_every_command() {
     while read -r option; do has "$name.txt" "$option"; done < <(grep -oE -- '--[a-z-]+' help.txt)
   done
   equal "$(cat groff.log)" "" "groff's warnings"
+  while read -r name; do
+    has rdmatrace.txt "$name"
+    has "$TESTS/../docs/diagnosis.md" "| \`$name\` |"
+  done < <(grep -oE 'RDMATRACE_[A-Z]+' "$TESTS/../preload/runtime/config.c" | grep -vE '_(RUN|MAILBOX)$' | sort -u)
   matches report.txt '^EXIT STATUS'
   has show.txt "--call 'ibv_reg_*,ibv_dereg_mr'"
   has rdmatrace.txt "$(rdmatrace --version)"
@@ -41,6 +45,11 @@ test_manual_completion() {
   completes "trace" stats --json tr
   completes "trace.html" report --html trace.
   completes "" show --rank ""
+  completes "trace" diff trace tr
+  completes "trace" recover tr
+  completes "trace.html" explain trace.
+  completes "--for" attach --f
+  completes "--check" record --c
   completes "trace" record -o tr
   completes "view_case" record -o trace -- view_ca
   completes "view_case" record --level full view_ca
@@ -70,4 +79,14 @@ test_manual_install_refreshes_the_loader() {
   [[ ! -e refreshed ]] || fail "ldconfig ran for a folder that it does not search"
   PATH=$PWD/fake:$PATH cmake --install "$BUILD" --prefix "$PWD/searched" >a.out
   [[ -e refreshed ]] || fail "ldconfig did not run"
+}
+
+test_layers() {
+  "$TESTS/lint/layers" >a.out || fail "an include breaks the structure"
+  cp -r "$TESTS"/../{adapters,base,diagnosis,host,preload,tools,tracepoints} .
+  echo '#include "diagnosis/model/process.h"' >>preload/queues/poll.c
+  echo '#include "tools/reader/reader.h"' >tools/lttng/circle.h
+  ! "$TESTS/lint/layers" . >a.out || fail "bad includes passed"
+  has a.out "preload/queues/poll.c may not include diagnosis/model/process.h"
+  matches a.out "include each other: .*tools/lttng"
 }

@@ -67,7 +67,7 @@ test_packets_are_found_at_any_offset() {
   done
 }
 
-test_strays_are_skipped() {
+test_unrelated_files_are_skipped() {
   rdmatrace record -o trace -- standin_case overrun >a.out 2>a.log
   fresh_copy
   echo "remember the milk" >"$streams/notes.txt"
@@ -143,7 +143,7 @@ test_traces_of_newer_versions() {
   refused "has format 99" show copy
 }
 
-test_other_providers_are_skipped() {
+test_other_lttng_providers_are_skipped() {
   local file at
   unset LTTNG_UST_WITHOUT_BADDR_STATEDUMP # those are the other events
   export LTTNG_HOME
@@ -181,11 +181,11 @@ test_names_stay_text() {
   SLURM_JOB_ID=$name rdmatrace record -o "$name.d/trace" -- "./$name" overrun >a.out 2>a.log
   rdmatrace record -o "$name.d/trace" -- "./$name" >a.out 2>&1
   mv "$name.d/trace" .
-  # The host's name, in the metadata and in the logbook.
+  # The host's name, in the metadata and in the status file.
   sed -i "s/^host=.*/host=\x1b[2J<img src=x>/; s/^finished=1/finished=0/" trace/*/rdmatrace-recording
   for streams in trace/*/ust/uid/*/*; do
     edit_metadata 's/hostname = ".*"/hostname = "\x1b[2J<img src=x>"/'
-    echo stray >"$streams/$name"
+    echo unrelated >"$streams/$name"
   done
   report trace
   rdmatrace report --html report.html trace >html.txt 2>&1
@@ -207,4 +207,19 @@ test_empty_text_stays_empty() {
     bash -c 'for _ in {1..3}; do PBS_JOBID=named standin_case healthy; standin_case healthy; done' >a.out 2>a.log
   report --job named trace
   equal "$(jq '.processes | length' report.json)" 3 "processes with a job id"
+}
+
+# Each was recorded with that version, by `rdmatrace record -o VERSION -- standin_case flood 100`.
+test_traces_of_later_lttng() {
+  local trace
+  tar -xf "$TESTS/traces/later-lttng.tar.xz" || fail "cannot unpack them"
+  for trace in 2.14 2.15 2.16; do
+    report $trace
+    findings_are "error confirmed remote.out-of-bounds"
+    no_gaps
+    # This costs only the last packet if the reader knows LTTng's headers.
+    truncate -s -100 "$(find $trace -name 'control_*' ! -name '*.idx' -size +0 | head -n 1)"
+    report $trace
+    has_gap 'is cut short'
+  done
 }

@@ -22,8 +22,7 @@ test_record_recovers_a_jammed_buffer() {
   nothing_left trace
   equal "$(registrations trace)" 2001 registrations
   report trace
-  has report.txt "confirmed"
-  has report.txt remote.out-of-bounds
+  findings_are "error confirmed remote.out-of-bounds"
   equal "$(jq '.gaps | length' report.json)" 1 gaps
   has_gap "the others there were recovered"
 
@@ -51,7 +50,13 @@ kill_once() { # SEED
   equal $? 137 "status in run $1"
   nothing_left trace
   rdmatrace report --json trace >report.json || (($? == 1)) || fail "run $1 is unreadable"
-  equal "$(ends)" signaled9 "end in run $1"
+  # A kill before a new packet's header is written loses that packet, with the event that says how
+  # the process ended.
+  if grep -q "could not be recovered" report.json; then
+    echo unrecovered
+  else
+    equal "$(ends)" signaled9 "end in run $1"
+  fi
   returned=$(($(od -An -tu8 progress)))
   # A run that outlasted its buffers says so, and proves nothing about the kill.
   if grep -q "buffers were full" report.json; then
@@ -72,6 +77,7 @@ test_record_survives_100_random_kills() {
   for half in 0 1; do wait "${pids[half]}" || { wait; fail "a run failed"; }; done
   sort ./*.out | uniq -c
   grep -q jammed ./*.out || fail "no kill came in mid-event"
+  (($(cat ./*.out | grep -c unrecovered) <= 3)) || fail "many runs lost what followed the kill"
 }
 
 has_on_disk() { grep -qF "$2" <(rdmatrace report "$1" 2>&1); }

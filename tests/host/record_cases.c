@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
+#include <stdbool.h>
 
 #include "rig.h"
 
@@ -67,6 +68,37 @@ static void exhaust_memory(void)
 			  0) != MAP_FAILED);
 }
 
+/* About 5 MB of events, at a rate that LTTng keeps up with. */
+static void churn(struct rig *rig)
+{
+	for (int i = 0; i < 12000; i++) {
+		register_once(rig);
+		if (i % 100 == 0)
+			usleep(4000);
+	}
+}
+
+/* The same mistake, at one of two places. */
+static void register_badly(struct rig *rig, bool elsewhere)
+{
+	if (elsewhere)
+		MUST(!ibv_reg_mr(rig->pd, rig->mr->addr, 1, IBV_ACCESS_REMOTE_WRITE));
+	else
+		MUST(!ibv_reg_mr_iova2(rig->pd, rig->mr->addr, 2, 0, IBV_ACCESS_REMOTE_WRITE));
+}
+
+/* As a pool of connections does. The last connection is left to fail. */
+static void reuse_a_qp(struct rig other)
+{
+	rig_open(&other, 16);
+	for (int i = 0; i < 1500; i++) {
+		MUST(!ibv_modify_qp(other.qp, &(struct ibv_qp_attr){ .qp_state = IBV_QPS_RESET },
+				    IBV_QP_STATE));
+		rig_connect(other.qp);
+	}
+	rig_overrun(&other);
+}
+
 /* Does as each character of its input says, and then prints its pid. */
 CASE(obey)
 {
@@ -77,6 +109,14 @@ CASE(obey)
 	while (printf("%d\n", getpid()), (order = getchar()) != EOF) {
 		if (order == 'r')
 			register_once(rig);
+		else if (order == 'c')
+			churn(rig);
+		else if (order == 'b')
+			register_badly(rig, false);
+		else if (order == 'B')
+			register_badly(rig, true);
+		else if (order == 'q')
+			reuse_a_qp(*rig);
 		else if (order == 'w')
 			write_times(rig, 10000);
 		else if (order == 'o')
@@ -124,4 +164,23 @@ CASE(jam)
 	for (long i = strtol(argument, NULL, 10); i > 0; i--)
 		register_once(rig);
 	rig_overrun(rig);
+}
+
+/* A child that runs another program, one that only exits, and one that makes calls of its own. */
+CASE(fork_three_ways)
+{
+	int status;
+
+	rig_open(rig, 16);
+	for (int way = 0; way < 3; way++) {
+		if (fork()) {
+			MUST(wait(&status) > 0 && !status);
+			continue;
+		}
+		if (way == 0)
+			execlp("true", "true", (char *)NULL);
+		if (way == 2)
+			fail_on_another_qp((struct rig){ 0 });
+		exit(0);
+	}
 }

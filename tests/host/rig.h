@@ -1,6 +1,5 @@
 /* A QP on the stand-in device that is connected to itself, and the cases that use one. */
-#ifndef RIG_H
-#define RIG_H
+#pragma once
 
 #include <errno.h>
 #include <infiniband/verbs.h>
@@ -45,5 +44,3 @@ struct rig_case {
 	static const struct rig_case entry_##name                                             \
 		__attribute__((used, section("cases"), aligned(8))) = { #name, case_##name }; \
 	static void case_##name(struct rig *rig, __attribute__((unused)) const char *argument)
-
-#endif

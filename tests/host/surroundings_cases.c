@@ -150,7 +150,7 @@ static void *exit_first(void *unused)
 	return unused;
 }
 
-static bool is_writing(pid_t thread)
+static bool is_waiting_to_write(pid_t thread)
 {
 	char path[64], call[16] = "";
 	int fd;
@@ -158,7 +158,7 @@ static bool is_writing(pid_t thread)
 	snprintf(path, sizeof(path), "/proc/self/task/%d/syscall", thread);
 	fd = open(path, O_RDONLY);
 	MUST(fd >= 0 && read(fd, call, sizeof(call) - 1) > 0 && !close(fd));
-	return strtol(call, NULL, 10) == SYS_write;
+	return strtol(call, NULL, 10) == SYS_poll;
 }
 
 /* The pause is the second thread's chance to end the process. */
@@ -184,7 +184,7 @@ CASE(two_exits)
 	while (!(first = __atomic_load_n(&first_to_exit, __ATOMIC_ACQUIRE)))
 		usleep(1000);
 	/* On a very slow machine the tracer's own thread gets to the finding first. */
-	for (int tries = 0; tries < 200 && !is_writing(first); tries++)
+	for (int tries = 0; tries < 200 && !is_waiting_to_write(first); tries++)
 		usleep(1000);
 	MUST(!pthread_create(&thread, NULL, drain_filler, NULL));
 	exit(3);

@@ -1,7 +1,7 @@
 find_package(Threads REQUIRED)
 file(GLOB case_sources CONFIGURE_DEPENDS host/*.c)
 add_executable(standin_case ${case_sources})
-target_link_libraries(standin_case PRIVATE standin_mlx5 Threads::Threads)
+target_link_libraries(standin_case PRIVATE standin_verbs Threads::Threads)
 
 # The library again, under ThreadSanitizer. Its loader runs before the sanitizer is ready.
 get_target_property(preload_sources preload SOURCES)
@@ -13,11 +13,11 @@ set_source_files_properties(${loader_sources} PROPERTIES COMPILE_OPTIONS -fno-sa
 add_library(preload_tsan SHARED ${preload_sources} ${engine_sources})
 target_compile_options(preload_tsan PUBLIC -fsanitize=thread -O1)
 target_link_options(preload_tsan PRIVATE ${preload_link_options} PUBLIC -fsanitize=thread)
-target_link_libraries(preload_tsan PRIVATE events)
+target_link_libraries(preload_tsan PRIVATE allocator base events host adapters)
 set_target_properties(preload_tsan PROPERTIES C_VISIBILITY_PRESET hidden EXPORT_COMPILE_COMMANDS OFF)
 
 add_executable(standin_case_tsan ${case_sources})
-target_link_libraries(standin_case_tsan PRIVATE "-Wl,--no-as-needed" preload_tsan standin_mlx5 Threads::Threads)
+target_link_libraries(standin_case_tsan PRIVATE "-Wl,--no-as-needed" preload_tsan standin_verbs Threads::Threads)
 set_target_properties(standin_case_tsan PROPERTIES SKIP_BUILD_RPATH OFF EXPORT_COMPILE_COMMANDS OFF)
 
 file(GLOB host_scripts CONFIGURE_DEPENDS host/*.sh)
@@ -27,7 +27,5 @@ execute_process(COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/host/run list OUTPUT_VARIABL
 string(REPLACE "\n" ";" names "${names}")
 foreach(name IN LISTS names)
   add_test(NAME host.${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/host/run ${name})
-  # As root they share the system's session daemon. One at a time is slow, so they start early.
-  set_tests_properties(host.${name} PROPERTIES LABELS host RESOURCE_LOCK lttng RESOURCE_GROUPS cores:1 COST 500
-    ENVIRONMENT BUILD=${PROJECT_BINARY_DIR})
+  set_tests_properties(host.${name} PROPERTIES LABELS host ${on_this_machine})
 endforeach()

@@ -16,21 +16,9 @@ unchanged() { # CASE [ARGUMENT]
 }
 
 found_overrun() {
-  has preloaded.log "IBV_WC_REM_ACCESS_ERR (status 10) [remote.access]"
+  matches preloaded.log 'IBV_WC_REM_ACCESS_ERR \(status 10\).* \[remote.access]'
   findings_are "error confirmed remote.out-of-bounds"
   has report.txt "ends 96 bytes past"
-}
-
-test_partial_post() {
-  unchanged partial_post
-  has limited.out "bad - chain: 4"
-  found_overrun
-  equal "$(snapshot_total trace qp_snapshot send_posted)" 5 "requests"
-}
-
-test_post_too_early() {
-  unchanged post_too_early
-  findings_are "error confirmed post.wrong-state"
 }
 
 test_inline_verbs() {
@@ -41,15 +29,11 @@ test_inline_verbs() {
   preloaded standin_case short_table >a.out 2>&1 || fail "the tracer wrote outside the table"
 }
 
-test_mlx5_qp() {
-  unchanged mlx5_qp
-  found_overrun
-  equal "$(snapshot_total trace qp_snapshot send_posted)" 2 "requests"
-}
-
-test_extended_queues() {
-  unchanged extended_queues
-  found_overrun
+test_provider_opcodes_are_no_receives() {
+  unchanged provider_opcodes
+  findings_are ""
+  equal "$(snapshot_total trace qp_snapshot recv_completed)" 0 "receives"
+  equal "$(snapshot_total trace cq_snapshot completions)" 3 "completions"
 }
 
 test_regions() {
@@ -63,13 +47,6 @@ test_xrc() {
   findings_are ""
   equal "$(snapshot_total trace qp_snapshot send_completed)" 1 "completions"
   equal "$(snapshot_total trace srq_snapshot recv_posted)" 1 "receives"
-}
-
-test_bypass() {
-  unchanged bypass
-  findings_are "error possible remote.access"
-  matches report.txt "bypass verbs.*UCX_TLS=rc_verbs"
-  matches report.txt "through DEVX"
 }
 
 test_threads() {
@@ -196,7 +173,7 @@ test_second_exit_waits_for_the_findings() {
 }
 
 test_address_sanitizer() {
-  cc -g -fsanitize=address -D_GNU_SOURCE "$TESTS"/host/{main,rig,hardware_cases}.c "$STANDIN"/lib{mlx5,ibverbs}.so.1 \
+  cc -g -fsanitize=address -D_GNU_SOURCE -I"$TESTS/.." "$TESTS"/host/{main,rig,hardware_cases}.c "$STANDIN"/libibverbs.so.1 \
     -o sanitized >a.out 2>&1 || fail "it did not build"
   # Some kernels place mappings where the sanitizer does not expect them.
   printf '#!/bin/sh\nexec setarch -R ./sanitized "$@"\n' >standin_case

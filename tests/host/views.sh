@@ -85,7 +85,7 @@ test_views_show_and_filter() {
   json_is show.json 'map(.name)' '["ibv_destroy_qp"]'
 
   timeline trace
-  json_is timeline.json '[.traceEvents[] | select(.name == "thread_name") | .args.name[:11]] | sort | map(sub(" \\(.*"; ""))' '["main thread","qp#1","thread"]'
+  json_is timeline.json '[.traceEvents[] | select(.name == "thread_name") | .args.name[:11]] | sort | map(sub(" \\(.*"; ""))' '["main thread","qp#1","view_case"]'
   json_is timeline.json '[.traceEvents[] | select(.cat == "qp_state").name]' '["RESET","RTR","RTS","RESET","RTR","RTS"]'
   json_is timeline.json '[.traceEvents[] | select(.ph == "C").args.bytes] | max' $((3 * 1048576 + 4096))
   rdmatrace export trace | cmp - timeline.json || fail "export differs on standard output"
@@ -179,4 +179,50 @@ test_views_merge_many_traces() {
   json_is stats.json '[.totals.send_requests, .qps[0].latency.count, (.calls[] | select(.name == "ibv_dereg_mr").count)]' '[352,20,3]'
   show_json --call ibv_post_send traces/3 again
   json_is show.json length 352
+}
+
+# The output is far larger than a pipe, so each command is still reading when it is ended.
+test_views_leave_no_temporary_folder() {
+  local view signal pid pipe
+  record_case trace full known 500
+  mkdir tmp
+  mkfifo pipe
+  for view in show export; do
+    for signal in PIPE INT TERM HUP; do
+      TMPDIR=$PWD/tmp env --default-signal rdmatrace $view trace >pipe 2>a.log &
+      pid=$!
+      exec {pipe}<pipe
+      read -rn 1 -u "$pipe" || fail "$view printed nothing"
+      [[ $(ls tmp) ]] || fail "$view has no temporary folder, so this test proves nothing"
+      if [[ $signal == PIPE ]]; then
+        exec {pipe}<&-
+        wait $pid
+        equal $? 0 "$view's status on a closed pipe"
+      else
+        kill -$signal $pid
+        wait $pid
+        equal "$(kill -l $?)" $signal "what ended $view"
+        exec {pipe}<&-
+      fi
+      equal "$(ls tmp)" "" "left by $view after SIG$signal"
+    done
+  done
+}
+
+# The program never gives its QP a port.
+test_findings_are_data() {
+  local finding qp
+  recorded standin_case overrun >a.out 2>a.log
+  report trace
+  findings_are "error confirmed remote.out-of-bounds"
+  show_json trace
+  qp=$(jq 'first(.[] | select(.name == "completion_error")).args.qp_num' show.json)
+  json_is report.json '.findings[0] | [.device, .port, .qp, .peer.qp, .peer.pid == .pid, .peer.rank]' "[\"standin0\",null,$qp,$qp,true,null]"
+  json_is report.json '.findings[0].time' "$(jq 'first(.[] | select(.name == "completion_error")).time' show.json)"
+  finding=$(jq -c '.findings[0]' report.json)
+  json_is show.json 'first(.[] | select(.type == "finding")).finding' "$finding"
+  timeline trace
+  json_is timeline.json '.traceEvents[] | select(.cat == "verdict").args' "$finding"
+  show_json --wall trace
+  json_is show.json 'map(select(.type == "finding") | .finding.time == .time and .time > 1e9) | unique' '[true]'
 }

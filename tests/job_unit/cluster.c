@@ -3,6 +3,8 @@
 
 #include <stdlib.h>
 
+#include "diagnosis/feed/feed.h"
+
 #define EPOCH (INT64_C(1700000000) * RT_NS_PER_SECOND)
 #define UPTIME_STEP (INT64_C(7919) * RT_NS_PER_SECOND)
 #define CALL_NS 1000
@@ -52,7 +54,10 @@ void feed(struct process *process, struct rt_event event)
 	event.pid = event.tid = 100; /* as in containers, where pids repeat */
 	event.begin_seq = process->seq;
 	event.seq = ++process->seq;
-	rt_engine_feed(process->engine, &event);
+	if (!process->unrecorded)
+		rt_engine_feed(process->engine, &event);
+	else if (process->unrecorded != UINT64_MAX)
+		process->unrecorded--;
 }
 
 void pass(int64_t ms)
@@ -83,7 +88,7 @@ void scan(struct process *process, enum ibv_port_state state)
 	FEED(process, host_scan, host_scan, .devices = 1);
 	FEED(process, port, port, .device = device, .port_num = 1, .state = state,
 	     .link_layer = infiniband ? IBV_LINK_LAYER_INFINIBAND : IBV_LINK_LAYER_ETHERNET,
-	     .lid = infiniband ? host->number : 0, .lmc = host->lmc,
+	     .lid = infiniband ? host->number : 0, .lmc = host->lmc, .sm_lid = host->sm_lid,
 	     .netdev_mtu = infiniband ? 0 : 9000);
 	FEED(process, gid, gid, .device = device, .port_num = 1, .gid = address_of(host),
 	     .gid_type = rt_name_of(host->gid_type ?: "RoCE v2"));
@@ -113,6 +118,7 @@ struct process *start(struct host host, int rank)
 	     .transport_type = host.fabric == IWARP ? IBV_TRANSPORT_IWARP : IBV_TRANSPORT_IB,
 	     .vendor_id = 0x2c9, .phys_port_cnt = 1);
 	FEED(process, ibv_alloc_pd, alloc_pd, .context = CONTEXT, .pd = PD);
+	FEED(process, ibv_create_cq, create_cq, .context = CONTEXT, .cq = CQ, .granted_cqe = 255);
 	return process;
 }
 
@@ -130,6 +136,8 @@ void die(struct process *process, int signal)
 
 	now += CALL_NS;
 	process->ended = true;
+	if (process->unrecorded == UINT64_MAX)
+		return;
 	model->signal = signal;
 	model->recorded_to_end = signal;
 	model->reaped_at = signal ? clock_of(process) : 0;

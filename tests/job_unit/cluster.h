@@ -3,8 +3,7 @@
  * is one true time. Each host's monotonic clock has its own origin, and its wall clock can be
  * wrong.
  */
-#ifndef CLUSTER_H
-#define CLUSTER_H
+#pragma once
 
 #include <setjmp.h>
 #include <signal.h>
@@ -15,6 +14,7 @@
 #include <cmocka.h>
 
 #include "diagnosis/job/job.h"
+#include "tracepoints/address.h"
 
 #define TEN_MINUTES_MS 600000
 /* Every process has these handles, and registers its memory at this address. */
@@ -36,7 +36,7 @@ struct host {
 	enum fabric fabric;
 	int64_t wall_error_ms;
 	const char *name, *gid_type;
-	uint32_t pkey, lmc;
+	uint32_t pkey, lmc, sm_lid;
 	int boots;
 };
 
@@ -45,6 +45,8 @@ struct process {
 	struct host host;
 	uint64_t seq, last_handle;
 	bool ended;
+	uint64_t unrecorded; /* how many of its next events are lost; with all ones, its end is too
+			      */
 };
 
 /* Tests change attr before they connect, and read it after. */
@@ -95,14 +97,23 @@ void fail_receive(struct qp *qp, enum ibv_wc_status status);
 /* A write that runs out of retries. */
 void time_out(struct qp *qp, uint64_t length);
 void stall(struct qp *qp, int64_t ms);
+/* As NCCL does, it asks for a message on the QP, and polls in vain. */
+void wait_for(struct qp *qp);
+void stand_still(struct process *process, enum rt_activity doing);
 
 /* verdicts.c. The first of these judges the job. */
 /* "error confirmed peer.exited, warning likely ud.qkey-mismatch" */
 void findings_are(const char *expected);
 const struct rt_failure *finding(size_t index);
-void says(size_t index, const char *text);
+/* "sq_psn=256, peer_source=LID 2". Numbers are decimal or 0x hex, and other values may be there. */
+void has_values(size_t index, const char *values);
+/* How many failures with these values are folded under the finding. */
+int consequences_with(size_t index, const char *values);
+void ranks_are(size_t index, int first, int last);
+void peer_is(size_t index, const struct qp *qp);
+/* Only for how lists are laid out. Facts are checked as values. */
+void prints(size_t index, const char *text);
 void gaps_say(const char *text);
 
-int run_joins(void), run_endings(void), run_paths(void), run_messages(void), run_handshakes(void);
-
-#endif
+int run_joins(void), run_endings(void), run_paths(void), run_messages(void), run_handshakes(void),
+	run_innocents(void);

@@ -21,9 +21,10 @@ static void a_death_spreads_through_hundreds_of_ranks(void **state)
 	kill_the_rest(SIGTERM);
 	findings_are("error confirmed peer.exited");
 	rank_is_blamed(300);
-	says(0, "was killed by SIGKILL");
-	says(0, "ranks 280-299, 20 times in all: RDMA write completed with IBV_WC_RETRY_EXC_ERR");
-	says(0, "ranks 0-299, 301-511 failed or were killed");
+	has_values(0, "signal=9, ranks_ended=511");
+	assert_int_equal(consequences_with(0, "status=IBV_WC_RETRY_EXC_ERR"), 20);
+	prints(0, "ranks 280-299, 20 times");
+	prints(0, "ranks 0-299, 301-511 ");
 }
 
 static void the_launcher_kills_the_rest_before_any_error(void **state)
@@ -107,8 +108,10 @@ static void an_rdma_error_explains_the_crash_after_it(void **state)
 	time_out(&ranks[0].to_next, 64);
 	kill_the_rest(SIGTERM);
 	findings_are("error confirmed remote.out-of-bounds");
-	says(0, "IBV_WC_RETRY_EXC_ERR");
-	says(0, "each of ranks 0, 2-3 was killed by SIGTERM");
+	assert_int_equal(consequences_with(0, "status=IBV_WC_RETRY_EXC_ERR"), 1);
+	has_values(0, "ranks_ended=3, ranks_ended_signal=15");
+	prints(0, "ranks 0, 2-3 ");
+	peer_is(0, &ranks[2].to_previous);
 }
 
 static void identical_failures_merge_and_others_stay_apart(void **state)
@@ -124,10 +127,11 @@ static void identical_failures_merge_and_others_stay_apart(void **state)
 	pass(1000);
 	kill_the_rest(SIGTERM);
 	findings_are("error confirmed remote.out-of-bounds, error confirmed peer.exited");
-	says(0, "this happened in ranks 2-5");
+	ranks_are(0, 2, 5);
 	assert_int_equal(finding(0)->count, 4);
-	assert_int_equal(finding(0)->finding.ranks.count, 4);
-	says(1, "rank 12 (host node4, pid 100) was killed by SIGSEGV");
+
+	ranks_are(1, 12, 12);
+	has_values(1, "signal=11");
 }
 
 static void a_host_that_goes_dark_is_named(void **state)
@@ -141,8 +145,8 @@ static void a_host_that_goes_dark_is_named(void **state)
 	pass(1000);
 	kill_the_rest(SIGTERM);
 	findings_are("error likely peer.exited");
-	says(0, "this happened in ranks 6-8");
-	says(0, "all of them are on host node3");
+	ranks_are(0, 6, 8);
+	has_values(0, "shared_host=node3");
 }
 
 static void an_mpi_rank_leaves_without_finalizing(void **state)
@@ -234,7 +238,7 @@ static void a_receiver_is_left_waiting(void **state)
 		post_receive(&receiver, 64);
 		succeed(&sender, IBV_WR_RDMA_WRITE, 64);
 		if (killed)
-			die(sender.process, SIGTERM);
+			die(sender.process, SIGKILL);
 		else
 			leave(sender.process, 0);
 		pass(5000);
@@ -270,7 +274,7 @@ static void a_hang_leads_on_to_the_peers_hang(void **state)
 	ranks[0].to_next.counts.waited_ms = 5000;
 	snapshot(&ranks[0].to_next, RT_SNAPSHOT_STALLED);
 	findings_are("error confirmed peer.exited");
-	says(0, "ranks 0-1, 2 times in all");
+	assert_int_equal(consequences_with(0, "waited_ms=5000"), 2);
 }
 
 static void ranks_that_leave_through_exit_at_their_own_pace(void **state)
@@ -294,7 +298,7 @@ static void a_death_that_is_reported_late(void **state)
 	post(&ranks[0].to_next, IBV_WR_RDMA_WRITE, 64);
 	stall(&ranks[0].to_next, 3000);
 	findings_are("error confirmed peer.exited");
-	gaps_say("stop more than 10 s before its end");
+	gaps_say("stop more than 5 s before its end");
 }
 
 int run_endings(void)

@@ -59,8 +59,8 @@ static void taken_and_never_answered(void **state)
 	pass(CM_TIMEOUT_MS);
 	hear(client, RDMA_CM_EVENT_UNREACHABLE, -ETIMEDOUT);
 	findings_are("error confirmed cm.unreachable");
-	assert_int_equal(finding(0)->finding.id, RT_CAUSE_CM_UNREACHABLE);
-	says(0, "the peer took the request, and did not answer it");
+
+	has_values(0, "peer_state=took_request");
 	clear_cluster(state);
 
 	server = start_server(ROCE, 4);
@@ -82,8 +82,8 @@ static void the_backlog_was_full(void **state)
 		for (int i = 0; i < 3; i++)
 			hear(clients[i], RDMA_CM_EVENT_UNREACHABLE, -ETIMEDOUT);
 		findings_are("error confirmed cm.unreachable");
-		says(0, backlog == 2 ? "backlog of 2 was probably full"
-				     : "never took the request, or nothing arrived");
+		has_values(0, backlog == 2 ? "peer_state=backlog_full, peer_backlog=2"
+					   : "peer_state=listening");
 		clear_cluster(state);
 	}
 }
@@ -98,8 +98,8 @@ static void nothing_arrived(void **state)
 		FEED(server, blocked, blocked, { "rdma_get_cm_event" }, channel, 100, 64);
 		hear(client, RDMA_CM_EVENT_UNREACHABLE, -ETIMEDOUT);
 		findings_are("error confirmed cm.unreachable");
-		says(0, channel == CHANNEL ? "was waiting for requests, so nothing arrived"
-					   : "never took the request, or nothing arrived");
+		has_values(0, channel == CHANNEL ? "peer_state=awaited_requests"
+						 : "peer_state=listening");
 		clear_cluster(state);
 	}
 }
@@ -113,7 +113,7 @@ static void iwarp_hardware_refuses_and_rejects_alike(void **state)
 	FEED(server, rdma_reject, reject, .id = ID);
 	hear(client, RDMA_CM_EVENT_REJECTED, -ECONNREFUSED);
 	findings_are("error confirmed cm.rejected-by-peer");
-	says(0, "It called rdma_reject");
+	has_values(0, "peer_state=rejected, peer_call=rdma_reject");
 }
 
 static void the_server_crashed_with_the_request_in_hand(void **state)
@@ -126,7 +126,7 @@ static void the_server_crashed_with_the_request_in_hand(void **state)
 	pass(5);
 	hear(client, RDMA_CM_EVENT_REJECTED, RT_REJECT_CONSUMER);
 	findings_are("error confirmed peer.exited");
-	says(0, "RDMA_CM_EVENT_REJECTED");
+	assert_int_equal(consequences_with(0, "event=RDMA_CM_EVENT_REJECTED"), 1);
 }
 
 static void the_server_could_not_bind(void **state)
@@ -140,7 +140,7 @@ static void the_server_could_not_bind(void **state)
 				.address = { .id = LISTENER, .src = endpoint(server, PORT) } });
 	hear(ask(server, 1), RDMA_CM_EVENT_REJECTED, RT_REJECT_NO_LISTENER);
 	findings_are("error confirmed cm.port-in-use");
-	says(0, "RDMA_CM_EVENT_REJECTED");
+	assert_int_equal(consequences_with(0, "event=RDMA_CM_EVENT_REJECTED"), 1);
 }
 
 int run_handshakes(void)

@@ -78,7 +78,7 @@ static void several_runs_in_one_folder(void **state)
 			run_once(&clients[run], &servers[run], skewed(two, skews[i]),
 				 run == 1 ? 4000 : 4096);
 		findings_are("error confirmed remote.out-of-bounds");
-		says(0, "ends 96 bytes past");
+		has_values(0, "bytes_past=96, peer_mr_length=4000");
 		for (int run = 0; run < 3; run++)
 			assert_ptr_equal(peer_of(&clients[run]), servers[run].process->engine);
 		clear_cluster(state);
@@ -118,7 +118,7 @@ static void a_doubtful_pairing_confirms_nothing(void **state)
 	run_once(&client, &server, two, 4000);
 	lose_trace(other_client.process);
 	findings_are("error likely remote.out-of-bounds");
-	says(0, "more than one recorded connection fits");
+	has_values(0, "peer_ambiguous=1");
 }
 
 static void job_ids_keep_runs_apart(void **state)

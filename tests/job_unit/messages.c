@@ -22,7 +22,8 @@ static void too_small_whichever_side_polls(void **state)
 			fail_receive(&b, IBV_WC_LOC_LEN_ERR);
 		pass(2000);
 		findings_are("error confirmed recv.too-small");
-		says(0, "the message has 4096 bytes, but the receive has room for 1024");
+		has_values(0, "message_length=4096, recv_length=1024");
+		peer_is(0, pollers & 1 ? &b : &a);
 		clear_cluster(state);
 	}
 }
@@ -39,7 +40,7 @@ static void a_bad_receive_explains_the_senders_error(void **state)
 	fail_with(&a, IBV_WC_REM_OP_ERR);
 	fail_receive(&b, IBV_WC_LOC_PROT_ERR);
 	findings_are("error confirmed local.lkey-unknown");
-	says(0, "IBV_WC_REM_OP_ERR");
+	assert_int_equal(consequences_with(0, "status=IBV_WC_REM_OP_ERR"), 1);
 }
 
 /* Another sender has used up the queue that the two share. */
@@ -64,7 +65,9 @@ static void an_empty_shared_queue(void **state)
 		stall(&senders[1], 4000);
 		findings_are(spare ? "error possible hang.no-progress"
 				   : "error confirmed hang.rnr-forever");
-		says(0, spare ? "the peer is pid 100 on host node2" : "1 receive to its SRQ");
+		peer_is(0, &served[1]);
+		if (!spare)
+			has_values(0, "peer_recv_posted=1, peer_uses_srq=1");
 		clear_cluster(state);
 	}
 }
@@ -135,7 +138,8 @@ static void a_top_bit_stands_for_the_senders_own_qkey(void **state)
 	clear_cluster(state);
 	send_datagram(&receiver, 0x99, 0x80001234, 140);
 	findings_are("warning confirmed ud.qkey-mismatch");
-	says(0, "has Q_Key 0x99");
+	has_values(0, "qkey=0x99, peer_qkey=0x1234");
+	peer_is(0, &receiver);
 }
 
 static void hardware_fails_a_receive_without_room_for_the_header(void **state)
@@ -146,6 +150,40 @@ static void hardware_fails_a_receive_without_room_for_the_header(void **state)
 	send_datagram(&receiver, 0x1234, 0x1234, 139);
 	fail_receive(&receiver, IBV_WC_LOC_LEN_ERR);
 	findings_are("error confirmed recv.no-grh-room");
+	has_values(0, "recv_length=139, needed_length=140");
+	assert_string_equal(finding(0)->finding.peer.host.text, "node1");
+}
+
+/* The peer connects late, which makes all that it does seem earlier than it was. */
+static void a_stale_region_that_goes_just_after_the_write(void **state)
+{
+	for (int key_reused = 0; key_reused < 2; key_reused++) {
+		struct qp a, b;
+		uint64_t mr;
+
+		make_two(&a, &b, one, two);
+		aim(&a, &b);
+		aim(&b, &a);
+		pass(500);
+		make_ready(&a);
+		pass(200);
+		make_ready(&b);
+		register_memory(b.process, KEY, 4096);
+		mr = b.process->last_handle;
+		FEED(b.process, pages_gone, pages_gone, .mr = mr, .addr = BUFFER, .length = 4096,
+		     .call = { "munmap" }, .noticed_at = clock_of(b.process));
+		pass(3000);
+		post(&a, IBV_WR_RDMA_WRITE, 64);
+		feed(a.process, (struct rt_event){ .type = RT_EV_request, .request = a.last });
+		FEED(a.process, check, check, .qp = a.handle, .kind = RT_CHECK_ACCESS,
+		     .noticed_at = clock_of(a.process));
+		pass(1);
+		feed(b.process, (struct rt_event){ .type = RT_EV_ibv_dereg_mr, .subject = mr });
+		if (key_reused)
+			register_memory(b.process, KEY, 4096);
+		findings_are(key_reused ? "" : "error confirmed check.stale-region");
+		clear_cluster(state);
+	}
 }
 
 int run_messages(void)
@@ -158,6 +196,7 @@ int run_messages(void)
 		TEST(a_message_that_came_before_the_arming),
 		TEST(a_top_bit_stands_for_the_senders_own_qkey),
 		TEST(hardware_fails_a_receive_without_room_for_the_header),
+		TEST(a_stale_region_that_goes_just_after_the_write),
 	};
 
 	return cmocka_run_group_tests_name("messages", tests, NULL, NULL);

@@ -1,6 +1,5 @@
 /* A job whose ranks each write to the next. Every third host's clock is right. */
-#ifndef RING_H
-#define RING_H
+#pragma once
 
 #include "cluster.h"
 
@@ -14,5 +13,3 @@ extern struct rank {
 void start_ring(int size, int per_host);
 /* What a launcher does to the ranks that are left. */
 void kill_the_rest(int signal);
-
-#endif

@@ -170,3 +170,18 @@ void stall(struct qp *qp, int64_t ms)
 	list_last(qp);
 	snapshot(qp, RT_SNAPSHOT_STALLED);
 }
+
+void stand_still(struct process *process, enum rt_activity doing)
+{
+	FEED(process, activity, activity, .doing = doing, .for_ms = 1000, .quiet_ms = 1000,
+	     .threads = "");
+}
+
+void wait_for(struct qp *qp)
+{
+	post_receive(qp, 0);
+	post(qp, IBV_WR_RDMA_WRITE, 64);
+	FEED(qp->process, cq_snapshot, cq_snapshot, .cq = CQ, .reason = RT_SNAPSHOT_AWAITED,
+	     .polled = 1);
+	stand_still(qp->process, RT_POLLING);
+}

@@ -28,6 +28,28 @@ report() { # DIR...; writes report.txt and report.json, and checks the exit stat
 # The findings as "SEVERITY CONFIDENCE ID", joined by commas.
 findings() { jq -r '[.findings[] | "\(.severity) \(.confidence) \(.id)"] | join(", ")' report.json; }
 findings_are() { equal "$(findings)" "$1" findings; }
+
+# Prints a line for each finding in report.json that has NAME among its values, or as a key of its
+# own such as `qp` or `peer.host`. jq rounds large numbers, so they are made strings first.
+value_of() { # NAME [ID]
+  sed -E 's/^(\s*"\w+": ?)(-?[0-9]+)(,?)$/\1"\2"\3/' report.json |
+    jq -r --arg name "$1" --arg id "${2:-}" \
+      '.findings[] | select($id == "" or .id == $id) | .values[$name] // getpath($name / ".") // empty'
+}
+
+# A finding has this value. It may be a number, in decimal or 0x hex, or a shell pattern.
+has_value() { # NAME=VALUE [ID]
+  local name=${1%%=*} wanted=${1#*=} number='' found
+  [[ ! $wanted =~ ^(0x[0-9a-fA-F]+|-[0-9]+)$ ]] || printf -v number %u "$wanted"
+  while read -r found; do
+    # shellcheck disable=SC2053 # what is wanted is a pattern
+    [[ $found != $wanted && $found != "${number:-$wanted}" ]] || return 0
+  done < <(value_of "$name" "${2:-}")
+  fail "$name: got '$(value_of "$name" "${2:-}")', expected '$wanted'${number:+ ($number)}"
+}
+
+has_values() { local value; for value; do has_value "$value"; done; }
+
 no_gaps() { equal "$(jq -c .gaps report.json)" '[]' gaps; }
 
 # Whichever side's trace is missing, nothing else may be confirmed in the true cause's place.

@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # Compares what a benchmark did with what `rdmatrace stats` says that it did.
 
-WORKLOADS=(send many_qps scattered receive srq run chain batch extended empty threads shared refill)
+WORKLOADS=(send many_qps scattered receive srq run chain batch extended empty threads shared)
 
 # Prints "SENDS RECEIVES COMPLETIONS EMPTY_POLLS" as made, and then as counted.
 made_and_counted() { # TRACE BATCHES REQUESTS

@@ -18,7 +18,18 @@ record_ranks() { # QPS
   ) 2>"ranks-$1.log"
 }
 
+record_hung_rank() ( # QPS MODE
+  cd "ranks-$1" && ulimit -c 0 || exit
+  [[ -d $2 ]] || SYSFS_PATH=$PWD/sys rdmatrace record -o "$2" -- bench_rank "$1" "$2"
+  [[ -d $2 ]]
+) 2>>"ranks-$1.log"
+
 generate_job() { # OUT HOSTS QPS FAULT; bench_job lists the faults
-  record_ranks "$3" &&
-    bench_job "ranks-$3/metadata" "ranks-$3"/healthy/*/ust/uid/*/* "ranks-$3"/failing/*/ust/uid/*/* "$2" "$4" "$1"
+  local most=healthy one=failing
+  record_ranks "$3" || return
+  if [[ $4 == absent ]]; then
+    most=waiting one=absent
+    record_hung_rank "$3" waiting && record_hung_rank "$3" absent || return
+  fi
+  bench_job "ranks-$3/metadata" "ranks-$3/$most"/*/ust/uid/*/* "ranks-$3/$one"/*/ust/uid/*/* "$2" "$4" "$1"
 }

@@ -1,7 +1,6 @@
 /* Two QPs of one process that are connected to each other, on the lab's first host or on the
  * stand-in. */
-#ifndef LOOP_H
-#define LOOP_H
+#pragma once
 
 #include <infiniband/verbs.h>
 #include <stdio.h>
@@ -52,5 +51,3 @@ static inline void connect_pair(struct ibv_qp *one, struct ibv_qp *other)
 	connect_to(one, other);
 	connect_to(other, one);
 }
-
-#endif

@@ -1,26 +1,16 @@
 /* Prints the QP number and cause of every failure in a trace, before the report groups them. */
 #include <stdio.h>
 
-#include "tools/command.h"
-#include "tools/trace/load.h"
-
-void rt_message(const char *format, ...)
-{
-	va_list args;
-
-	va_start(args, format);
-	vfprintf(stderr, format, args);
-	va_end(args);
-}
+#include "tools/reader/reader.h"
 
 int main(int argc, char **argv)
 {
-	struct rt_job job = { .whole = true };
+	struct rt_reader reader = RT_NEW_READER;
 
-	if (!rt_load_job(argv + 1, argc - 1, &job))
+	reader.whole = true;
+	if (!rt_reader_open(&reader, argv + 1, argc - 1))
 		return RT_EXIT_TROUBLE;
-	rt_judge(&job);
-	RT_EACH_PROCESS(engine, &job)
+	RT_EACH_PROCESS(engine, reader.job)
 		RT_EACH_FAILURE(failure, engine)
 			if (failure->finding.severity != RT_INFO)
 				printf("%u %s %s\n",
@@ -29,6 +19,6 @@ int main(int argc, char **argv)
 				       rt_causes[failure->finding.id].id,
 				       rt_constant_name(rt_confidence_names,
 							failure->finding.confidence));
-	rt_job_release(&job);
+	rt_reader_close(&reader);
 	return 0;
 }

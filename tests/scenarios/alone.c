@@ -4,6 +4,8 @@
 #include <pthread.h>
 #include <signal.h>
 #include <sys/syscall.h>
+#include <sched.h>
+#include <sys/mount.h>
 
 void expect_cause(const char *severity_and_confidence, const char *id)
 {
@@ -55,4 +57,18 @@ void kill_when_logged(const char *text)
 	pthread_t thread;
 
 	MUST(!pthread_create(&thread, NULL, watch_log, (void *)text));
+}
+
+void private_mounts(void)
+{
+	MUST(!unshare(CLONE_NEWNS) && !mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL));
+}
+
+void limit_objects(int most)
+{
+	private_mounts();
+	shell("mount -t cgroup2 none /sys/fs/cgroup && cd /sys/fs/cgroup && "
+	      "echo +rdma >cgroup.subtree_control && mkdir %d && cd %d && "
+	      "echo rxe0 hca_object=%d >rdma.max && echo %d >cgroup.procs",
+	      getpid(), getpid(), most, getpid());
 }

@@ -1,6 +1,5 @@
 /* What the scenarios for one process share. */
-#ifndef SCENARIO_ALONE_H
-#define SCENARIO_ALONE_H
+#pragma once
 
 #include "scenario.h"
 
@@ -17,5 +16,6 @@ void drop_capability(int capability);
 struct remote own_buffer(const struct end *end);
 /* Starts a thread that kills the process once the live log has this text. */
 void kill_when_logged(const char *text);
-
-#endif
+void private_mounts(void);
+/* Moves the process into an rdma cgroup of its own. */
+void limit_objects(int most);

@@ -10,10 +10,11 @@ static struct ibv_qp_init_attr usual_qp(struct end *end)
 					  .qp_type = IBV_QPT_RC };
 }
 
-static void expect_unset(struct end *end, const char *flaw)
+static void expect_unset(struct end *end, const char *field)
 {
 	EXPECT_ERROR("call.invalid-argument");
-	expect("both", "%s", flaw);
+	expect("value", "field=%s", field);
+	expect("value", "%s=0", field);
 	give_up_unless_fixed(end);
 }
 
@@ -21,14 +22,14 @@ SCENARIO(cq_of_no_size, RXE, ALONE)
 {
 	open_device(end);
 	NOT_MADE(end, ibv_create_cq(end->context, end->fixed, NULL, NULL, 0));
-	expect_unset(end, "cqe is 0");
+	expect_unset(end, "cqe");
 }
 
 SCENARIO(empty_region, RXE, ALONE)
 {
 	create_resources(end);
 	NOT_MADE(end, ibv_reg_mr(end->pd, end->buffer, end->fixed, FULL_ACCESS));
-	expect_unset(end, "length is 0");
+	expect_unset(end, "length");
 }
 
 SCENARIO(qp_type_unset, RXE, ALONE)
@@ -37,7 +38,7 @@ SCENARIO(qp_type_unset, RXE, ALONE)
 
 	attr.qp_type *= end->fixed;
 	NOT_MADE(end, ibv_create_qp(end->pd, &attr));
-	expect_unset(end, "qp_type is 0");
+	expect_unset(end, "qp_type");
 }
 
 SCENARIO(no_receive_queue, SIW, ALONE)
@@ -46,7 +47,7 @@ SCENARIO(no_receive_queue, SIW, ALONE)
 
 	attr.cap.max_recv_wr = end->fixed;
 	NOT_MADE(end, ibv_create_qp(end->pd, &attr));
-	expect_unset(end, "max_recv_wr is 0");
+	expect_unset(end, "max_recv_wr");
 }
 
 /* libibverbs crashes, so the finding has to come before the call. */
@@ -56,7 +57,8 @@ SCENARIO(recv_cq_unset, RXE, ALONE)
 
 	attr.recv_cq = end->fixed ? end->cq : NULL;
 	EXPECT_ERROR("call.invalid-argument");
-	expect("both", "recv_cq is NULL");
+	expect("value", "field=recv_cq");
+	expect("value", "recv_cq=0");
 	MUST(HERE(ibv_create_qp(end->pd, &attr)));
 }
 
@@ -73,7 +75,9 @@ SCENARIO(cq_of_another_context, RXE, ALONE)
 			ibv_create_cq(end->fixed ? end->context : other.context, 4, NULL, NULL, 0);
 	NOT_MADE(end, ibv_create_qp(end->pd, &attr));
 	EXPECT_ERROR("create.context-mismatch");
-	expect("both", "recv_cq is on context %p of rxe0", (void *)other.context);
+	expect("value", "field=recv_cq");
+	expect("value", "other_context=%p", (void *)other.context);
+	expect("value", "device=rxe0");
 }
 
 SCENARIO(pd_not_from_the_id, BOTH, ALONE)
@@ -86,7 +90,8 @@ SCENARIO(pd_not_from_the_id, BOTH, ALONE)
 	attr = usual_qp(end);
 	REFUSED(end, -1, rdma_create_qp(end->id, end->pd, &attr));
 	EXPECT_ERROR("create.context-mismatch");
-	expect("both", "the id is on context %p", (void *)end->id->verbs);
+	expect("value", "field=id");
+	expect("value", "other_context=%p", (void *)end->id->verbs);
 }
 
 SCENARIO(iwarp_connected_by_hand, SIW)
@@ -99,7 +104,7 @@ SCENARIO(iwarp_connected_by_hand, SIW)
 		MUST(!move_to(end, IBV_QPS_INIT, init_mask));
 		MUST(move_to(end, IBV_QPS_RTR, rtr_mask) || move_to(end, IBV_QPS_RTS, rts_mask));
 		EXPECT_ERROR("qp.iwarp-needs-cm");
-		expect("both", "siw0 is an iWARP device");
+		expect("value", "device=siw0");
 		give_up_unless_fixed(end);
 	}
 }

@@ -37,7 +37,8 @@ SCENARIO(loopback_destination, BOTH, ALONE)
 {
 	resolve_or_own(end, "127.0.0.1");
 	EXPECT_ERROR("cm.loopback-address");
-	expect("both", "connect to %s", end->self);
+	expect("value", "address=127.0.0.1");
+	expect("value", "usable_address=%s", end->self);
 }
 
 SCENARIO(route_not_rdma, BOTH, ALONE)
@@ -45,7 +46,9 @@ SCENARIO(route_not_rdma, BOTH, ALONE)
 	add_plain_interface();
 	resolve_or_own(end, "192.0.2.2");
 	EXPECT_ERROR("cm.address-not-rdma");
-	expect("both", "the route to 192.0.2.2 leaves by plain");
+	expect("value", "address=192.0.2.2");
+	expect("value", "netdev=plain");
+	expect("value", "usable_address=%s", end->self);
 	expect("both", "%s (%s0 port 1, eth0)", end->self, getenv("DEVICE"));
 	give_up_unless_fixed(end);
 }
@@ -57,7 +60,8 @@ SCENARIO(bind_not_rdma, BOTH, ALONE)
 		rdma_bind_addr(new_id(end),
 			       address_of(end->fixed ? end->self : "192.0.2.1", end->port)));
 	EXPECT_ERROR("cm.address-not-rdma");
-	expect("both", "192.0.2.1 is the address of plain");
+	expect("value", "address=192.0.2.1");
+	expect("value", "netdev=plain");
 	give_up_unless_fixed(end);
 }
 
@@ -77,7 +81,7 @@ SCENARIO(bind_not_local, RXE, ALONE)
 		rdma_bind_addr(new_id(end),
 			       address_of(end->fixed ? end->self : "198.51.100.77", end->port)));
 	EXPECT_ERROR("cm.address-not-local");
-	expect("both", "198.51.100.77 is not an address of this host");
+	expect("value", "address=198.51.100.77");
 	give_up_unless_fixed(end);
 }
 
@@ -85,14 +89,16 @@ SCENARIO(peer_absent, BOTH, ALONE)
 {
 	resolve_or_own(end, "198.51.100.78");
 	EXPECT_ERROR("cm.peer-unresolved");
-	expect("both", "the route to 198.51.100.78 leaves by eth0");
+	expect("value", "address=198.51.100.78");
+	expect("value", "route_netdev=eth0");
 }
 
 SCENARIO(no_route, RXE, ALONE)
 {
 	resolve_or_own(end, "192.0.2.200");
 	EXPECT_ERROR("cm.peer-unresolved");
-	expect("both", "no route to 192.0.2.200");
+	expect("value", "address=192.0.2.200");
+	expect("value", "route_error=ENETUNREACH");
 }
 
 SCENARIO(port_in_use, BOTH, ALONE)
@@ -101,8 +107,8 @@ SCENARIO(port_in_use, BOTH, ALONE)
 	REFUSED(end, -1,
 		rdma_bind_addr(new_id(end), address_of(end->self, end->port + end->fixed)));
 	EXPECT_ERROR("cm.port-in-use");
-	expect("both", "port %d is already bound", end->port);
-	expect("both", "this process holds it");
+	expect("value", "src_port=%d", end->port);
+	expect("value", "held_here=1");
 }
 
 SCENARIO(port_held_by_other_process, RXE, ALONE)
@@ -125,7 +131,7 @@ SCENARIO(port_held_by_other_process, RXE, ALONE)
 	close(finished[1]);
 	MUST(waitpid(holder, NULL, 0) == holder);
 	EXPECT_ERROR("cm.port-in-use");
-	expect("report", "at that time, pid %d on host", holder);
+	expect("value", "holder_pid=%d", holder);
 }
 
 static void connect_from_port_of_tcp(struct end *end)
@@ -143,7 +149,8 @@ static void connect_from_port_of_tcp(struct end *end)
 	create_qp(end);
 	REFUSED(end, -1, rdma_connect(end->id, &end->param));
 	expect_cause("error likely", "cm.port-in-use");
-	expect("both", "port %d, is taken by a TCP socket", end->port + 2);
+	expect("value", "call=rdma_connect");
+	expect("value", "src_port=%d", end->port + 2);
 }
 
 SCENARIO(source_port_held_by_tcp, SIW)
@@ -175,6 +182,7 @@ SCENARIO(route_step_skipped, BOTH, ALONE)
 	create_qp(end);
 	REFUSED(end, -1, rdma_connect(end->id, &end->param));
 	EXPECT_ERROR("cm.wrong-state");
+	expect("value", "route_resolved=0");
 	expect("both", "call rdma_resolve_route first");
 }
 
@@ -182,6 +190,7 @@ SCENARIO(route_step_skipped, BOTH, ALONE)
 SCENARIO(address_step_skipped, RXE, ALONE)
 {
 	EXPECT_ERROR("cm.wrong-state");
+	expect("value", "address_resolved=0");
 	expect("both", "call rdma_resolve_addr first");
 	if (end->fixed)
 		resolve(end, end->self, end->port);
@@ -202,7 +211,8 @@ SCENARIO(private_data_too_long, RXE)
 		create_qp(end);
 		REFUSED(end, -1, rdma_connect(end->id, &end->param));
 		EXPECT_ERROR("cm.private-data-too-long");
-		expect("both", "private_data_len is 57, above the limit of 56");
+		expect("value", "private_data_len=57");
+		expect("value", "limit=56");
 	}
 }
 
@@ -233,5 +243,6 @@ SCENARIO(backlog_full, RXE, ALONE, SLOW)
 	}
 	MUST(end->fixed || next_event(end)->event == RDMA_CM_EVENT_UNREACHABLE);
 	EXPECT_ERROR("cm.unreachable");
-	expect("both", "%s port %d", end->self, end->port);
+	expect("value", "peer.address=%s", end->self);
+	expect("value", "peer.port=%d", end->port);
 }

@@ -27,7 +27,8 @@ SCENARIO(too_many_sges_asked, BOTH, ALONE)
 
 	MUST(!qp_with(end, (struct ibv_qp_cap){ 4, 4, most + !end->fixed, 1, 0 }) != end->fixed);
 	EXPECT_ERROR("create.over-device-limit");
-	expect("both", "max_send_sge is %d, above the device's limit of %d", most + 1, most);
+	expect("value", "max_send_sge=%d", most + 1);
+	expect("value", "limit=%d", most);
 }
 
 SCENARIO(cq_too_large, RXE, ALONE)
@@ -36,7 +37,8 @@ SCENARIO(cq_too_large, RXE, ALONE)
 
 	NOT_MADE(end, ibv_create_cq(end->context, most + !end->fixed, NULL, NULL, 0));
 	EXPECT_ERROR("create.over-device-limit");
-	expect("both", "cqe is %d, above the device's limit of %d", most + 1, most);
+	expect("value", "cqe=%d", most + 1);
+	expect("value", "limit=%d", most);
 }
 
 /* The twin takes the limit that the finding names, and so proves it. */
@@ -48,7 +50,8 @@ SCENARIO(inline_too_large, BOTH, ALONE)
 	most = is_iwarp(end) ? 80 : 512;
 	MUST(!qp_with(end, (struct ibv_qp_cap){ 4, 4, 1, 1, most + !end->fixed }) != end->fixed);
 	EXPECT_ERROR("create.over-device-limit");
-	expect("both", "max_inline_data is %u, above the device's limit of %u", most + 1, most);
+	expect("value", "max_inline_data=%u", most + 1);
+	expect("value", "limit=%u", most);
 }
 
 SCENARIO(search_for_largest_inline, BOTH, ALONE)
@@ -73,7 +76,9 @@ SCENARIO(unsupported, RXE, ALONE)
 {
 	MUST(register_on_demand(end, !end->fixed) == end->fixed);
 	EXPECT_ERROR("call.unsupported");
-	expect("both", "the rxe provider (rxe0) does not support ibv_reg_mr");
+	expect("value", "provider=rxe");
+	expect("value", "device=rxe0");
+	expect("value", "call=ibv_reg_mr*");
 	give_up_unless_fixed(end);
 }
 
@@ -98,7 +103,8 @@ SCENARIO(channel_from_parent, RXE, ALONE)
 	}
 	MUST(waitpid(child, &status, 0) == child && !status);
 	EXPECT_ERROR("fork.inherited-object");
-	expect("both", "pid %d, uses an object that its parent, pid %d", child, getpid());
+	expect("value", "pid=%d", child);
+	expect("value", "parent_pid=%d", getpid());
 }
 
 /* As in an event thread that lives on. */
@@ -118,7 +124,7 @@ SCENARIO(channel_destroyed, RXE, ALONE)
 {
 	MUST(wait_after_teardown(end) == end->fixed);
 	EXPECT_ERROR("call.object-destroyed");
-	expect("both", "went in rdma_destroy_event_channel");
+	expect("value", "destroyed_by=rdma_destroy_event_channel");
 	give_up_unless_fixed(end);
 }
 
@@ -139,5 +145,5 @@ SCENARIO(qp_from_parent, RXE, ALONE)
 	}
 	MUST(waitpid(child, &status, 0) == child && !status);
 	EXPECT_ERROR("fork.inherited-object");
-	expect("both", "made by ibv_create_qp");
+	expect("value", "made_by=ibv_create_qp");
 }

@@ -1,17 +1,11 @@
 /* Hosts that lack something. Most see their own /dev or /etc, so that others can run beside them.
  */
 #include <linux/capability.h>
-#include <sched.h>
 #include <sys/mount.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 
 #include "alone.h"
-
-static void private_mounts(void)
-{
-	MUST(!unshare(CLONE_NEWNS) && !mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL));
-}
 
 static void private_nodes(void)
 {
@@ -46,7 +40,7 @@ SCENARIO(no_provider, BOTH, ALONE)
 	MUST(end->fixed || !mount("none", "/etc/libibverbs.d", "tmpfs", 0, NULL));
 	NOT_MADE(end, rdma_create_event_channel());
 	EXPECT_ERROR("host.no-provider");
-	expect("both", "lib%s-rdmav", getenv("DEVICE"));
+	expect("value", "provider=%s", getenv("DEVICE"));
 	give_up_unless_fixed(end);
 }
 
@@ -57,7 +51,7 @@ SCENARIO(node_missing, RXE, ALONE)
 		shell("rm /dev/infiniband/uverbs*");
 	MUST(count_devices() == end->fixed);
 	EXPECT_ERROR("host.device-node-missing");
-	expect("both", "/dev/infiniband/uverbs0");
+	expect("value", "node=/dev/infiniband/uverbs0");
 	give_up_unless_fixed(end);
 }
 
@@ -69,8 +63,10 @@ SCENARIO(node_denied, RXE, ALONE)
 	drop_capability(CAP_DAC_OVERRIDE);
 	NOT_MADE(end, ibv_open_device(ibv_get_device_list(NULL)[0]));
 	EXPECT_ERROR("host.device-node-denied");
-	expect("both", "with uid 0, may not open /dev/infiniband/uverbs0");
-	expect("both", "mode 0600, owner 1234");
+	expect("value", "uid=0");
+	expect("value", "node=/dev/infiniband/uverbs0");
+	expect("value", "node_mode=%d", 0600);
+	expect("value", "node_uid=1234");
 	give_up_unless_fixed(end);
 }
 
@@ -83,6 +79,7 @@ SCENARIO(cm_node_missing, RXE, ALONE)
 		shell("rm /dev/infiniband/rdma_cm");
 	REFUSED(end, -1, rdma_create_id(NULL, &id, NULL, RDMA_PS_TCP));
 	EXPECT_ERROR("host.cm-module-missing");
+	expect("value", "rdma_ucm_loaded=1");
 	expect("both", "rdma_ucm");
 	give_up_unless_fixed(end);
 }
@@ -108,8 +105,10 @@ static void open_spare_device(struct end *end)
 
 static void expect_spare_port_down(struct end *end)
 {
-	expect("both", "spare0 port 1 is not active: it is IBV_PORT_DOWN");
-	expect("both", "active ports on this host: rxe0 port 1");
+	expect("value", "device=spare0");
+	expect("value", "port=1");
+	expect("value", "state=IBV_PORT_DOWN");
+	expect("value", "active_ports=rxe0 port 1");
 	give_up_unless_fixed(end);
 }
 
@@ -135,6 +134,21 @@ SCENARIO(port_down_checked_by_program, RXE, ALONE, EXCLUSIVE)
 	expect_spare_port_down(end);
 }
 
+SCENARIO(cgroup_limit, RXE, ALONE)
+{
+	int made = 0;
+
+	limit_objects(end->fixed ? 100 : 5);
+	open_device(end);
+	while (made < 10 && ibv_alloc_pd(end->context))
+		made++;
+	MUST((made == 10) == end->fixed);
+	EXPECT_ERROR("host.cgroup-limit");
+	expect("value", "resource=hca_object");
+	expect("value", "limit=5");
+	give_up_unless_fixed(end);
+}
+
 SCENARIO(fd_limit, RXE, ALONE)
 {
 	const rlim_t limit = end->fixed ? 512 : 128;
@@ -146,8 +160,8 @@ SCENARIO(fd_limit, RXE, ALONE)
 		made++;
 	MUST((made == 200) == end->fixed);
 	EXPECT_ERROR("host.fd-limit");
-	expect("both", "limit of 128 file descriptors");
-	expect("both", "%d completion channels", made);
+	expect("value", "limit=128");
+	expect("value", "comp_channels=%d", made);
 	/* The twin exits with no descriptor free, which must not crash it. The log needs one. */
 	while (end->fixed && dup(STDIN_FILENO) >= 0)
 		;

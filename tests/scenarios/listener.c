@@ -28,8 +28,10 @@ static void find_nobody(struct end *end)
 {
 	MUST(try_to_connect(end) == end->fixed);
 	expect("finding", "error confirmed cm.no-listener");
-	expect("both", "%s port %d", end->peer, end->port);
-	expect("report", "at listener.c:");
+	expect("value", "peer.address=%s", end->peer);
+	expect("value", "peer.port=%d", end->port);
+	expect("live", "%s port %d", end->peer, end->port);
+	expect("value", "site=listener.c:*");
 }
 
 SCENARIO(listener_on_other_port, BOTH)
@@ -41,7 +43,8 @@ SCENARIO(listener_on_other_port, BOTH)
 		find_nobody(end);
 	else if (end->fixed)
 		accept_one(end);
-	expect("report", "The server listened on another port, %d", end->port + 2);
+	expect("value", "peer_state=listened_on_other_port");
+	expect("value", "peer_listen_port=%d", end->port + 2);
 }
 
 SCENARIO(listener_too_late, BOTH, CLOCKS)
@@ -55,7 +58,9 @@ SCENARIO(listener_too_late, BOTH, CLOCKS)
 	meet(end);
 	if (!end->client)
 		listen_on(end, end->port);
-	expect("report", "too late");
+	/* With no handshake to tie the clocks, a server that has exited may also have been early.
+	 */
+	expect("value", "peer_state=listened_@(too_late|at_other_time)");
 }
 
 SCENARIO(retry_until_listening, BOTH)
@@ -69,7 +74,7 @@ SCENARIO(retry_until_listening, BOTH)
 }
 
 /* Returns true in a server that has taken the request, and is to refuse it. */
-static bool must_refuse(struct end *end, const char *how)
+static bool must_refuse(struct end *end, const char *peer_state)
 {
 	if (!end->client)
 		listen_on(end, end->port);
@@ -77,7 +82,7 @@ static bool must_refuse(struct end *end, const char *how)
 	if (end->client) {
 		MUST(try_to_connect(end) == end->fixed);
 		expect("finding", "error confirmed cm.rejected-by-peer");
-		expect("report", "%s", how);
+		expect("value", "peer_state=%s", peer_state);
 	} else if (end->fixed) {
 		accept_one(end);
 	} else {
@@ -88,26 +93,26 @@ static bool must_refuse(struct end *end, const char *how)
 
 SCENARIO(rejected, BOTH)
 {
-	if (must_refuse(end, "It called rdma_reject"))
+	if (must_refuse(end, "rejected"))
 		MUST(!HERE(rdma_reject(end->id, NULL, 0)));
 }
 
 SCENARIO(request_dropped, BOTH)
 {
-	if (!must_refuse(end, "It gave up its id without rdma_reject"))
+	if (!must_refuse(end, "dropped_request"))
 		return;
 	MUST(!HERE(rdma_destroy_id(end->id)));
 	end->id = NULL;
 }
 
 /* The client is killed long before the connection manager would give up. */
-static void ask_in_vain(struct end *end, const char *how)
+static void ask_in_vain(struct end *end, const char *peer_state)
 {
 	if (!end->fixed)
 		kill_when_logged("[cm.unreachable]");
 	EXPECT_ERROR("cm.unreachable");
-	expect("live", "%s port %d did not answer", end->peer, end->port);
-	expect("report", "%s", how);
+	expect("live", "%s port %d", end->peer, end->port);
+	expect("value", "peer_state=%s", peer_state);
 	MUST(try_to_connect(end));
 }
 
@@ -117,7 +122,7 @@ SCENARIO(request_never_taken, BOTH)
 		listen_on(end, end->port);
 	meet(end);
 	if (end->client)
-		ask_in_vain(end, "never took this request");
+		ask_in_vain(end, "listening");
 	else if (end->fixed)
 		accept_one(end);
 }
@@ -128,7 +133,7 @@ SCENARIO(request_never_answered, RXE)
 		listen_on(end, end->port);
 	meet(end);
 	if (end->client)
-		ask_in_vain(end, "the peer took the request, and did not answer it");
+		ask_in_vain(end, "took_request");
 	else if (end->fixed)
 		accept_one(end);
 	else

@@ -17,7 +17,7 @@ static void conclude(struct end *end, struct ibv_send_wr *wr, const char *id)
 	EXPECT_ERROR(id);
 }
 
-#define CLIENT_SAYS(end, ...) ((end)->client ? expect("both", __VA_ARGS__) : (void)0)
+#define CLIENT_FINDS(end, ...) ((end)->client ? expect("value", __VA_ARGS__) : (void)0)
 
 SCENARIO(lkey_unknown, BOTH)
 {
@@ -25,8 +25,8 @@ SCENARIO(lkey_unknown, BOTH)
 
 	wr->sg_list->lkey = end->fixed ? end->mr->lkey : 0x7abc00;
 	conclude(end, wr, "local.lkey-unknown");
-	CLIENT_SAYS(end, "lkey 0x7abc00 belongs to no memory region");
-	CLIENT_SAYS(end, "use lkey 0x%x", end->mr->lkey);
+	CLIENT_FINDS(end, "lkey=0x7abc00");
+	CLIENT_FINDS(end, "usable_lkey=%u", end->mr->lkey);
 }
 
 SCENARIO(local_mr_deregistered, BOTH)
@@ -37,7 +37,7 @@ SCENARIO(local_mr_deregistered, BOTH)
 	wr->sg_list->lkey = mr->lkey;
 	MUST(end->fixed || !HERE(ibv_dereg_mr(mr)));
 	conclude(end, wr, "local.mr-deregistered");
-	CLIENT_SAYS(end, "lkey 0x%x had been deregistered", wr->sg_list->lkey);
+	CLIENT_FINDS(end, "lkey=%u", wr->sg_list->lkey);
 }
 
 SCENARIO(local_pd_mismatch, BOTH)
@@ -47,7 +47,8 @@ SCENARIO(local_pd_mismatch, BOTH)
 
 	wr->sg_list->lkey = ibv_reg_mr(pd, end->buffer, 64, 0)->lkey;
 	conclude(end, wr, "local.pd-mismatch");
-	CLIENT_SAYS(end, "belongs to PD %p, and the QP to PD %p", (void *)pd, (void *)end->pd);
+	CLIENT_FINDS(end, "mr_pd=%p", (void *)pd);
+	CLIENT_FINDS(end, "qp_pd=%p", (void *)end->pd);
 }
 
 SCENARIO(second_sge_out_of_bounds, BOTH)
@@ -58,8 +59,8 @@ SCENARIO(second_sge_out_of_bounds, BOTH)
 	wr->sg_list[1] = wr->sg_list[0];
 	wr->sg_list[1].addr += BUFFER_SIZE - (end->fixed ? 64 : 40);
 	conclude(end, wr, "local.out-of-bounds");
-	CLIENT_SAYS(end, "ends 24 bytes past its memory region");
-	CLIENT_SAYS(end, "sg_list[1]");
+	CLIENT_FINDS(end, "bytes_past=24");
+	CLIENT_FINDS(end, "sge_index=1");
 }
 
 SCENARIO(read_without_local_write, RXE)
@@ -69,7 +70,7 @@ SCENARIO(read_without_local_write, RXE)
 	wr->sg_list->lkey =
 		ibv_reg_mr(end->pd, end->buffer, 64, end->fixed ? IBV_ACCESS_LOCAL_WRITE : 0)->lkey;
 	conclude(end, wr, "local.no-write-access");
-	CLIENT_SAYS(end, "lacks IBV_ACCESS_LOCAL_WRITE");
+	CLIENT_FINDS(end, "mr_access=0");
 }
 
 /* Soft-RoCE flushes the sound request too, and it comes first. */
@@ -87,7 +88,8 @@ SCENARIO(bad_lkey_behind_sound_request, RXE)
 	await(end);
 	MUST((await(end) == IBV_WC_SUCCESS) == end->fixed);
 	EXPECT_ERROR("local.lkey-unknown");
-	expect("both", "RDMA write of 32 bytes");
+	expect("value", "opcode=IBV_WR_RDMA_WRITE");
+	expect("value", "length=32");
 }
 
 static void succeed(struct end *end, struct ibv_send_wr *wr)
@@ -145,7 +147,7 @@ SCENARIO(legal_oddities_then_a_fault, RXE, ALONE)
 	wr = request(end, IBV_WR_RDMA_WRITE, 64, own_buffer(end));
 	wr->sg_list->addr -= !end->fixed;
 	conclude(end, wr, "local.out-of-bounds");
-	expect("both", "begins 1 byte before");
+	expect("value", "bytes_before=1");
 }
 
 SCENARIO(keys_pointers_and_numbers_reused, RXE, ALONE)

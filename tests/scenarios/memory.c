@@ -28,8 +28,9 @@ static void exceed_limit(struct end *end)
 	limit_pinning(end, end->fixed ? 2 * MEBIBYTE : 16 * PAGE);
 	NOT_MADE(end, ibv_reg_mr(end->pd, map(MEBIBYTE, PROT_WRITE), MEBIBYTE, FULL_ACCESS));
 	EXPECT_ERROR("mr.memlock-limit");
-	expect("both", "limit of 65536 bytes");
-	expect("both", "4096 bytes are pinned already, and 1048576 bytes more");
+	expect("value", "limit=65536");
+	expect("value", "pinned=4096");
+	expect("value", "requested=1048576");
 }
 
 SCENARIO(memlock, BOTH, ALONE)
@@ -75,7 +76,8 @@ SCENARIO(unmapped_range, BOTH, ALONE)
 	MUST(end->fixed || !munmap(memory + 2 * PAGE, PAGE));
 	NOT_MADE(end, ibv_reg_mr(end->pd, memory, 4 * PAGE, FULL_ACCESS));
 	EXPECT_ERROR("mr.unmapped-range");
-	expect("both", "not mapped from %p on, 8192 bytes into it", (void *)(memory + 2 * PAGE));
+	expect("value", "bad_addr=%p", (void *)(memory + 2 * PAGE));
+	expect("value", "bad_offset=8192");
 }
 
 SCENARIO(read_only_mapping, BOTH, ALONE)
@@ -86,8 +88,8 @@ SCENARIO(read_only_mapping, BOTH, ALONE)
 	NOT_MADE(end, ibv_reg_mr(end->pd, memory, PAGE,
 				 end->fixed ? IBV_ACCESS_REMOTE_READ : IBV_ACCESS_LOCAL_WRITE));
 	EXPECT_ERROR("mr.read-only-mapping");
-	expect("both", "IBV_ACCESS_LOCAL_WRITE was asked");
-	expect("both", " r--p ");
+	expect("value", "access=%d", IBV_ACCESS_LOCAL_WRITE);
+	expect("value", "permissions=r--p");
 }
 
 SCENARIO(access_flags, BOTH, ALONE)
@@ -96,5 +98,5 @@ SCENARIO(access_flags, BOTH, ALONE)
 	NOT_MADE(end, ibv_reg_mr(end->pd, end->buffer, PAGE,
 				 end->fixed ? FULL_ACCESS : IBV_ACCESS_REMOTE_WRITE));
 	EXPECT_ERROR("mr.access-flags");
-	expect("both", "IBV_ACCESS_REMOTE_WRITE needs IBV_ACCESS_LOCAL_WRITE");
+	expect("value", "access=%d", IBV_ACCESS_REMOTE_WRITE);
 }

@@ -30,8 +30,10 @@ SCENARIO(firewall, RXE, EXCLUSIVE, CLOCKS)
 	drop_incoming_udp(end, true);
 	connect_verbs(end);
 	write_unanswered(end, share(end, end->mr), "error likely network.unreachable");
-	if (end->client)
-		expect("report", "between %s and %s", end->self, end->peer);
+	if (end->client) {
+		expect("value", "source=%s", end->self);
+		expect("value", "peer_source=%s", end->peer);
+	}
 	expect("report", "ib_write_bw -d rxe0 -x 1");
 	meet(end);
 	drop_incoming_udp(end, false);
@@ -55,7 +57,8 @@ SCENARIO(small_mtu_on_the_way, RXE, EXCLUSIVE)
 		shell("tc qdisc del dev eth0 root");
 	MUST(status == (end->fixed ? IBV_WC_SUCCESS : IBV_WC_RETRY_EXC_ERR));
 	expect("finding", "error likely network.mtu");
-	expect("report", "succeeded had 200 bytes. This one has 4096");
+	expect("value", "largest_success=200");
+	expect("value", "length=4096");
 }
 
 SCENARIO(path_mtu_above_the_links, RXE)
@@ -68,8 +71,10 @@ SCENARIO(path_mtu_above_the_links, RXE)
 	MUST((perform(end, IBV_WR_RDMA_WRITE, BUFFER_SIZE, target) == IBV_WC_SUCCESS) ==
 	     end->fixed);
 	expect("finding", "error likely network.mtu");
-	expect("live", "[flush.unexpected]");
-	expect("report", "(eth0, MTU 1500)");
+	expect("live", "[network.mtu]");
+	expect("value", "active_mtu=1024");
+	expect("value", "netdev=eth0");
+	expect("value", "netdev_mtu=1500");
 }
 
 SCENARIO(link_down_at_the_peer, RXE, EXCLUSIVE, UNPLUGS)
@@ -81,7 +86,7 @@ SCENARIO(link_down_at_the_peer, RXE, EXCLUSIVE, UNPLUGS)
 		shell("ip link set eth0 down");
 	meet_offline(end, "down");
 	write_unanswered(end, target, "error likely network.link-lost");
-	expect("report", "the port went down on host b");
+	expect("value", "port_down_host=b");
 	meet_offline(end, "failed");
 	if (!unplugs)
 		return;

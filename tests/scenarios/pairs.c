@@ -15,9 +15,11 @@ SCENARIO(wrong_qpn, RXE, CLOCKS)
 	limit_retries(end, BRIEF_TIMEOUT);
 	uint32_t qp_num = swap_numbers(end);
 
-	if (end->client)
-		expect("report", "this side's dest_qp_num is 0x%x, but the peer's QP is 0x%x",
-		       qp_num + MISS, qp_num);
+	if (end->client) {
+		expect("value", "wrong_side=this");
+		expect("value", "dest_qp_num=%u", qp_num + MISS);
+		expect("value", "peer.qp=%u", qp_num);
+	}
 	connect_by(end, end->peer, end->client && !end->fixed ? qp_num + MISS : qp_num);
 	write_unanswered(end, share(end, end->mr), "error confirmed pair.wrong-qpn");
 }
@@ -27,7 +29,7 @@ SCENARIO(wrong_qpn_on_both_sides, RXE)
 	limit_retries(end, BRIEF_TIMEOUT);
 	uint32_t qp_num = swap_numbers(end);
 
-	expect("report", "sends to QP 0x%x", qp_num + MISS);
+	expect("value", "%sdest_qp_num=%u", end->client ? "" : "peer_", qp_num + MISS);
 	connect_by(end, end->peer, end->fixed ? qp_num : qp_num + MISS);
 	write_unanswered(end, share(end, end->mr), "error confirmed pair.wrong-qpn");
 }
@@ -37,9 +39,12 @@ SCENARIO(own_address_as_peer, RXE)
 	limit_retries(end, BRIEF_TIMEOUT);
 	uint32_t qp_num = swap_numbers(end);
 
-	if (!end->client)
-		expect("report", "the peer sends to %s, but the other uses %s (GID index 1)",
-		       end->self, end->peer);
+	if (!end->client) {
+		expect("value", "wrong_side=peer");
+		expect("value", "peer_destination=%s", end->self);
+		expect("value", "source=%s", end->peer);
+		expect("value", "sgid_index=1");
+	}
 	connect_by(end, end->client || end->fixed ? end->peer : end->self, qp_num);
 	write_unanswered(end, share(end, end->mr), "error confirmed pair.address-mismatch");
 }
@@ -49,7 +54,8 @@ static void connect_with_psns(struct end *end, uint32_t sent, uint32_t expected)
 	end->attr.sq_psn = end->client ? sent : 0;
 	end->attr.rq_psn = end->client ? 0 : end->fixed ? sent : expected;
 	connect_verbs(end);
-	expect("report", "sq_psn is %u (0x%x), but the peer's rq_psn is %u", sent, sent, expected);
+	expect("value", "sq_psn=%u", sent);
+	expect("value", "peer_rq_psn=%u", expected);
 }
 
 SCENARIO(psn_ahead, RXE)
@@ -69,7 +75,7 @@ SCENARIO(psn_behind, RXE)
 	MUST(end->client || end->buffer[0] == end->fixed);
 	if (end->client)
 		expect("finding", "warning confirmed pair.psn-mismatch");
-	expect("report", "requests can succeed and their data be lost");
+	expect("value", "packets_taken_for_repeats=0x1000");
 }
 
 static void connect_unreliably(struct end *end)
@@ -89,7 +95,8 @@ SCENARIO(rc_against_uc, RXE)
 		connect_verbs(end);
 	else
 		connect_unreliably(end);
-	expect("report", "this QP is IBV_QPT_RC, but the peer's is IBV_QPT_UC");
+	expect("value", "qp_type=IBV_QPT_RC");
+	expect("value", "peer_qp_type=IBV_QPT_UC");
 	write_unanswered(end, share(end, end->mr), "error confirmed pair.type-mismatch");
 }
 
@@ -103,7 +110,7 @@ SCENARIO(uc_write_dropped, RXE)
 		return;
 	MUST(perform(end, IBV_WR_RDMA_WRITE, 64, target) == IBV_WC_SUCCESS);
 	expect("finding", "warning confirmed remote.out-of-bounds");
-	expect("report", "ends 64 bytes past");
+	expect("value", "bytes_past=64");
 }
 
 static enum ibv_wc_status write_across_mtus(struct end *end, uint32_t length)
@@ -112,7 +119,8 @@ static enum ibv_wc_status write_across_mtus(struct end *end, uint32_t length)
 	connect_verbs(end);
 	struct remote target = share(end, end->mr);
 
-	expect("report", "path_mtu is 1024, but the peer's is 512");
+	expect("value", "path_mtu=1024");
+	expect("value", "peer_path_mtu=512");
 	return end->client ? perform(end, IBV_WR_RDMA_WRITE, length, target) : IBV_WC_SUCCESS;
 }
 

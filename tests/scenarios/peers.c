@@ -3,6 +3,20 @@
 
 #include "two_hosts.h"
 
+static void expect_own_end(const char *how, int number)
+{
+	expect("value", "host=b");
+	expect("value", "pid=%d", getpid());
+	expect("value", "%s=%d", how, number);
+}
+
+static void expect_to_be_peer(struct end *end)
+{
+	expect("value", "peer.host=b");
+	expect("value", "peer.pid=%d", getpid());
+	expect("value", "peer.qp=%u", end->qp->qp_num);
+}
+
 /* The side channel can close a moment before the dead process's QP does. */
 static void write_to_the_dead(struct end *end, struct remote target)
 {
@@ -13,7 +27,7 @@ static void write_to_the_dead(struct end *end, struct remote target)
 		;
 	MUST(status == IBV_WC_RETRY_EXC_ERR);
 	expect("finding", "error confirmed peer.exited");
-	expect("report", "IBV_WC_RETRY_EXC_ERR");
+	EXPECT_CONSEQUENCE(IBV_WC_RETRY_EXC_ERR);
 }
 
 SCENARIO(peer_killed, RXE, SIGNALED, CLOCKS)
@@ -28,9 +42,10 @@ SCENARIO(peer_killed, RXE, SIGNALED, CLOCKS)
 		write_to_the_dead(end, target);
 		return;
 	}
-	expect("report", "pid %d on host b was killed by SIGKILL", getpid());
-	expect("report", "last call outside the data path was ibv_alloc_pd");
-	expect("report", "QP 0x%x had posted 0 requests", end->qp->qp_num);
+	expect_own_end("signal", SIGKILL);
+	expect("value", "last_call=ibv_alloc_pd");
+	expect("value", "last_qp=%u", end->qp->qp_num);
+	expect("value", "send_posted=0");
 	MUST(HERE(ibv_alloc_pd(end->context)));
 	raise(SIGKILL);
 }
@@ -46,7 +61,7 @@ SCENARIO(peer_leaves_early, RXE)
 	} else if (end->client) {
 		write_to_the_dead(end, target);
 	} else {
-		expect("report", "pid %d on host b exited with status 0", getpid());
+		expect_own_end("exit_status", 0);
 		MUST(!ibv_destroy_qp(end->qp));
 		exit(0);
 	}
@@ -61,7 +76,8 @@ SCENARIO(peer_crashes_mid_stream, BOTH, SIGNALED)
 	if (end->fixed)
 		return;
 	if (!end->client) {
-		expect("report", "pid %d on host b was killed by SIGSEGV", getpid());
+		expect_own_end("signal", SIGSEGV);
+		expect("also", "process.crashed");
 		raise(SIGSEGV);
 	}
 	read_until_stuck(end, target);
@@ -75,7 +91,8 @@ SCENARIO(peer_qp_destroyed, RXE)
 	struct remote target = try_out(end, IBV_WR_RDMA_WRITE, 64);
 
 	if (!end->client && !end->fixed) {
-		expect("report", "had already destroyed its QP, 0x%x", end->qp->qp_num);
+		expect_to_be_peer(end);
+		expect("value", "peer_call=ibv_destroy_qp");
 		MUST(!HERE(ibv_destroy_qp(end->qp)));
 		end->qp = NULL;
 	}
@@ -90,9 +107,9 @@ SCENARIO(peer_qp_in_error, RXE)
 	struct remote target = try_out(end, IBV_WR_RDMA_WRITE, 64);
 
 	if (!end->client && !end->fixed) {
-		expect("report",
-		       "QP 0x%x of pid %d on host b went to the error state in ibv_modify_qp",
-		       end->qp->qp_num, getpid());
+		expect_to_be_peer(end);
+		expect("value", "peer_qp_state=IBV_QPS_ERR");
+		expect("value", "peer_call=ibv_modify_qp");
 		MUST(!move_to(end, IBV_QPS_ERR, IBV_QP_STATE));
 	}
 	meet(end);
@@ -106,7 +123,7 @@ SCENARIO(peer_never_ready, RXE, CLOCKS)
 
 	if (end->client || end->fixed)
 		connect_to(end, end->peer, qp_num);
-	expect("report", "never got beyond IBV_QPS_INIT");
+	expect("value", "peer_qp_state=IBV_QPS_INIT");
 	write_unanswered(end, share(end, end->mr), "error confirmed peer.not-ready");
 }
 
@@ -123,7 +140,7 @@ SCENARIO(peer_ready_too_late, RXE)
 	meet(end);
 	if (!end->client && !end->fixed)
 		connect_to(end, end->peer, qp_num);
-	expect("report", "reached RTR only in ibv_modify_qp");
+	expect("value", "peer_call=ibv_modify_qp");
 }
 
 SCENARIO(both_killed_while_idle, BOTH, SIGNALED)

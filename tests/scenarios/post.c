@@ -24,7 +24,8 @@ SCENARIO(receive_queue_full, BOTH, ALONE)
 		posted++;
 	MUST(posted == depth);
 	EXPECT_ERROR("post.queue-full");
-	expect("both", "%u requests outstanding, and its depth is %u", depth, depth);
+	expect("value", "outstanding=%u", depth);
+	expect("value", "max_recv_wr=%u", depth);
 }
 
 static int post_burst(struct end *end, int length, int signal_every)
@@ -45,7 +46,7 @@ SCENARIO(send_queue_full, RXE, ALONE)
 	connect_verbs(end);
 	MUST(post_burst(end, end->fixed ? 16 : BURST, 1) == (end->fixed ? 0 : ENOMEM));
 	EXPECT_ERROR("post.queue-full");
-	expect("both", "its depth is %u", end->init.cap.max_send_wr);
+	expect("value", "max_send_wr=%u", end->init.cap.max_send_wr);
 }
 
 SCENARIO(full_queue_as_flow_control, RXE, ALONE)
@@ -64,7 +65,7 @@ SCENARIO(unsignaled_overflow, RXE, ALONE)
 		MUST(!post_burst(end, 8, 8) && await(end) == IBV_WC_SUCCESS);
 	MUST(end->fixed || post_burst(end, BURST, BURST) == ENOMEM);
 	EXPECT_ERROR("post.unsignaled-overflow");
-	expect("both", "they fill the send queue's %u slots", end->init.cap.max_send_wr);
+	expect("value", "max_send_wr=%u", end->init.cap.max_send_wr);
 	expect("both", "IBV_SEND_SIGNALED");
 }
 
@@ -77,7 +78,8 @@ SCENARIO(send_before_rts, RXE, ALONE)
 		MUST(!move_to(end, IBV_QPS_INIT, init_mask));
 	REFUSED(end, EINVAL, ibv_post_send(end->qp, own_write(end, 8), &bad_request));
 	EXPECT_ERROR("post.wrong-state");
-	expect("both", "the QP is in IBV_QPS_INIT, and sends can be posted only from IBV_QPS_RTS");
+	expect("value", "qp_state=IBV_QPS_INIT");
+	expect("value", "needed_state=IBV_QPS_RTS");
 }
 
 SCENARIO(too_many_sge, RXE, ALONE)
@@ -93,7 +95,8 @@ SCENARIO(too_many_sge, RXE, ALONE)
 	wr->num_sge = (int)end->init.cap.max_send_sge + !end->fixed;
 	REFUSED(end, EINVAL, ibv_post_send(end->qp, wr, &bad_request));
 	EXPECT_ERROR("post.too-many-sge");
-	expect("both", "num_sge is 3, and the queue was granted a max_send_sge of 2");
+	expect("value", "num_sge=3");
+	expect("value", "max_send_sge=2");
 }
 
 SCENARIO(inline_too_long, RXE, ALONE)
@@ -105,10 +108,8 @@ SCENARIO(inline_too_long, RXE, ALONE)
 	wr->send_flags |= IBV_SEND_INLINE;
 	REFUSED(end, EINVAL, ibv_post_send(end->qp, wr, &bad_request));
 	EXPECT_ERROR("post.inline-too-long");
-	expect("both",
-	       "300 bytes were posted with IBV_SEND_INLINE, and the QP was granted a "
-	       "max_inline_data of %u",
-	       end->init.cap.max_inline_data);
+	expect("value", "length=300");
+	expect("value", "max_inline_data=%u", end->init.cap.max_inline_data);
 }
 
 SCENARIO(inline_read, RXE, ALONE)
@@ -121,7 +122,8 @@ SCENARIO(inline_read, RXE, ALONE)
 	MUST((!ibv_post_send(end->qp, wr, &bad_request) && await(end) == IBV_WC_SUCCESS) ==
 	     end->fixed);
 	EXPECT_ERROR("post.invalid-request");
-	expect("both", "IBV_SEND_INLINE is only for sends and writes");
+	expect("value", "opcode=IBV_WR_RDMA_READ");
+	expect("value", "send_flags=%u", wr->send_flags);
 }
 
 SCENARIO(atomic_misaligned, RXE, ALONE)
@@ -138,7 +140,7 @@ SCENARIO(atomic_misaligned, RXE, ALONE)
 			      &bad_request));
 	MUST(!end->fixed || await(end) == IBV_WC_SUCCESS);
 	EXPECT_ERROR("remote.atomic-misaligned");
-	expect("both", "0x%" PRIx64 ", is not aligned", target.addr);
+	expect("value", "remote_addr=%" PRIu64, target.addr);
 }
 
 SCENARIO(datagram_over_mtu, RXE, ALONE)
@@ -160,7 +162,8 @@ SCENARIO(datagram_over_mtu, RXE, ALONE)
 	MUST(!HERE(ibv_post_send(end->qp, wr, &bad_request)) && await(end) == IBV_WC_SUCCESS);
 	MUST(!end->fixed || await(end) == IBV_WC_SUCCESS);
 	expect_cause("warning confirmed", "ud.over-mtu");
-	expect("both", "1025 bytes do not fit the MTU of 1024");
+	expect("value", "length=1025");
+	expect("value", "mtu=1024");
 }
 
 /* It gathers one region many times over, so that little memory is needed. */
@@ -190,5 +193,5 @@ SCENARIO(message_too_long, RXE, ALONE)
 	MUST((!ibv_post_send(end->qp, wr, &bad_request) && await(end) == IBV_WC_SUCCESS) ==
 	     end->fixed);
 	EXPECT_ERROR("local.message-too-long");
-	expect("both", "above the port's max_msg_sz of %u", port.max_msg_sz);
+	expect("value", "max_msg_sz=%u", port.max_msg_sz);
 }

@@ -9,9 +9,13 @@ static void set_depths(struct end *end, int initiator_depth, int responder_resou
 
 static void expect_sides(struct end *end, bool reader)
 {
-	expect(reader ? "both" : "report",
-	       "asked for initiator_depth %d and responder_resources %d",
-	       end->param.initiator_depth, end->param.responder_resources);
+	const char *side = reader ? "" : "peer_";
+
+	expect("value", "%sinitiator_depth=%d", side, end->param.initiator_depth);
+	expect("value", "%sresponder_resources=%d", side, end->param.responder_resources);
+	if (reader)
+		expect("live", "initiator_depth %d and responder_resources %d",
+		       end->param.initiator_depth, end->param.responder_resources);
 	expect("report", "iWARP terminates the connection; on IB or RoCE");
 }
 
@@ -31,7 +35,8 @@ static void read_without_depth(struct end *end, bool reader, const char *id)
 		return;
 	expect("finding", "error confirmed %s", id);
 	expect("live", "[%s]", id);
-	expect("both", "in effect for this side: max_rd_atomic 0");
+	expect("value", "max_rd_atomic=0");
+	expect("live", "max_rd_atomic 0");
 	if (read_peer(end, target))
 		MUST(is_iwarp(end) && !end->fixed);
 	else if (end->fixed)
@@ -54,8 +59,10 @@ SCENARIO(depth_over_limit, BOTH)
 		set_depths(end, 200, 4);
 		MUST(HERE(rdma_connect(end->id, &end->param)) && errno == EINVAL);
 		expect("finding", "error confirmed cm.depth-over-limit");
-		expect("both", "initiator_depth 200 is above %s's limit of %d",
-		       end->context->device->name, device.max_qp_init_rd_atom);
+		expect("value", "field=initiator_depth");
+		expect("value", "device=%s", end->context->device->name);
+		expect("value", "limit=%d", device.max_qp_init_rd_atom);
+		expect("live", "[cm.depth-over-limit]");
 		expect_sides(end, true);
 	}
 }
@@ -71,14 +78,15 @@ SCENARIO(depth_over_limit_at_accept, BOTH)
 	if (end->client) {
 		MUST(!rdma_connect(end->id, &end->param));
 		MUST(next_event(end)->event == RDMA_CM_EVENT_REJECTED);
-		expect("report", "RDMA_CM_EVENT_REJECTED");
+		EXPECT_CONSEQUENCE(RDMA_CM_EVENT_REJECTED);
 		expect("also", "cm.rejected-by-peer");
 	} else {
 		set_depths(end, 4, 200);
 		MUST(HERE(rdma_accept(end->id, &end->param)) && errno == EINVAL);
 		MUST(!rdma_reject(end->id, NULL, 0));
 		expect("finding", "error confirmed cm.depth-over-limit");
-		expect("both", "responder_resources 200 is above");
+		expect("value", "field=responder_resources");
+		expect("live", "[cm.depth-over-limit]");
 	}
 	expect_sides(end, !end->client);
 }
@@ -128,8 +136,9 @@ SCENARIO(depth_mismatch_harmless, BOTH)
 		return;
 	MUST(!read_peer(end, target) && await(end) == IBV_WC_SUCCESS);
 	expect("finding", "warning confirmed cm.depth-mismatch");
-	expect("report", "initiator_depth is 8, but the peer's responder_resources is 2");
-	expect("report", "in effect for this side: max_rd_atomic %d", is_iwarp(end) ? 8 : 2);
+	expect("value", "initiator_depth=8");
+	expect("value", "peer_responder_resources=2");
+	expect("value", "max_rd_atomic=%d", is_iwarp(end) ? 8 : 2);
 }
 
 SCENARIO(depths_differ_but_nothing_is_read, BOTH)
@@ -156,7 +165,8 @@ SCENARIO(responder_serves_no_reads, RXE)
 	MUST(!read_peer(end, target));
 	MUST(await(end) == (end->fixed ? IBV_WC_SUCCESS : IBV_WC_REM_INV_REQ_ERR));
 	expect("finding", "error confirmed remote.read-depth");
-	expect("live", "remote.read-depth: more reads");
-	expect("report", "may have 4 reads in flight (max_rd_atomic), but the peer serves 0");
+	expect("live", "remote.read-depth: ");
+	expect("value", "max_rd_atomic=4");
+	expect("value", "peer_max_dest_rd_atomic=0");
 	expect("report", "iWARP terminates the connection; on IB or RoCE");
 }

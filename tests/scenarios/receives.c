@@ -35,7 +35,8 @@ static void overflow(struct end *end)
 		expect("finding", "error confirmed recv.too-small");
 	if (end->client && !is_iwarp(end))
 		expect("live", "[remote.operation]");
-	expect("report", "the message has 1000 bytes, but the receive has room for 300");
+	expect("value", "message_length=1000");
+	expect("value", "recv_length=300");
 }
 
 SCENARIO(receive_too_small, BOTH)
@@ -54,8 +55,9 @@ SCENARIO(receive_into_read_only_region, BOTH)
 				     end->fixed ? IBV_ACCESS_LOCAL_WRITE : 0);
 		post_receive(end, 64);
 		expect("finding", "error confirmed local.no-write-access");
-		expect("both",
-		       "the receive writes into a region that lacks IBV_ACCESS_LOCAL_WRITE");
+		expect("value", "opcode=receive");
+		expect("live", "[local.no-write-access]");
+		expect("value", "mr_access=0");
 	}
 	meet(end);
 	if (end->client)
@@ -91,7 +93,7 @@ SCENARIO(no_receive, BOTH)
 		MUST((send_and_see(end, 64) == IBV_WC_SUCCESS) == end->fixed);
 		expect("finding", "error %s remote.no-recv-posted",
 		       is_iwarp(end) ? "likely" : "confirmed");
-		expect("report", "had posted 0 receives");
+		expect("value", "peer_recv_posted=0");
 	} else if (is_iwarp(end) && !end->fixed) {
 		take_event(end, RDMA_CM_EVENT_DISCONNECTED);
 	}
@@ -110,8 +112,9 @@ SCENARIO(receive_not_reposted, RXE)
 	send_message(end, 64);
 	expect("finding", "error confirmed hang.rnr-forever");
 	expect("live", "[hang.no-progress]");
-	expect("report", "had posted 1 receive and completed 0");
-	expect("report", "rnr_retry is 7");
+	expect("value", "peer_recv_posted=1");
+	expect("value", "peer_recv_completed=0");
+	expect("value", "rnr_retry=7");
 	if (!end->fixed)
 		hang(end);
 	MUST(await(end) == IBV_WC_SUCCESS);
@@ -145,14 +148,16 @@ static void send_datagram(struct end *end, uint32_t qkey, uint32_t room, const c
 
 SCENARIO(qkey_mismatch, RXE, CLOCKS)
 {
-	expect("report", "has Q_Key 0x4321, but the receiving QP has 0x1234");
+	expect("value", "qkey=0x4321");
+	expect("value", "peer_qkey=0x1234");
 	send_datagram(end, end->fixed ? end->attr.qkey : 0x4321, BUFFER_SIZE,
 		      "warning confirmed ud.qkey-mismatch");
 }
 
 SCENARIO(no_room_for_the_header, RXE)
 {
-	expect("report", "needs 140 with its 40-byte header, but the receive has room for 100");
+	expect("value", "needed_length=140");
+	expect("value", "recv_length=100");
 	send_datagram(end, end->attr.qkey, DATAGRAM_SIZE + (end->fixed ? GRH_SIZE : 0),
 		      "warning confirmed recv.no-grh-room");
 }

@@ -19,22 +19,39 @@ static void conclude_as(struct end *end, const char *confidence, const char *id)
 		MUST(!end->client || await(end) == IBV_WC_SUCCESS);
 	} else if (!end->client) {
 		if (await_failure(end, tried))
-			expect("report", "IBV_EVENT_QP_ACCESS_ERR");
+			EXPECT_CONSEQUENCE(IBV_EVENT_QP_ACCESS_ERR);
 	} else {
 		while (await(end) == IBV_WC_SUCCESS)
 			;
 		expect("finding", "error %s %s", confidence, id);
-		expect("report", "flushed (IBV_WC_WR_FLUSH_ERR)");
+		expect("value", "flushed_requests=[1-9]*");
 		if (!is_iwarp(end))
 			expect("live", "IBV_WC_REM_ACCESS_ERR (status 10) [remote.access]");
 		if (!is_iwarp(end))
-			expect("live", "%s: the", id);
+			expect("live", "%s: ", id);
 	}
 }
 
 static void conclude(struct end *end, const char *id)
 {
 	conclude_as(end, "confirmed", id);
+}
+
+static void expect_request(struct end *end, enum ibv_wr_opcode opcode, uint32_t length,
+			   struct remote target)
+{
+	const char *name = opcode == IBV_WR_RDMA_READ ? "IBV_WR_RDMA_READ" : "IBV_WR_RDMA_WRITE";
+
+	expect("value", "opcode=%s", name);
+	expect("value", "length=%u", length);
+	expect("value", "remote_addr=0x%" PRIx64, target.addr);
+	expect("value", "rkey=%u", target.rkey);
+	/* An iWARP requester is not told which request was refused, so only the report knows. */
+	if (is_iwarp(end))
+		return;
+	expect("live", "%s", name);
+	expect("live", " %u bytes", length);
+	expect("live", "0x%" PRIx64 " with rkey 0x%x", target.addr, target.rkey);
 }
 
 static void access_peer(struct end *end, enum ibv_wr_opcode opcode, uint32_t length,
@@ -44,10 +61,7 @@ static void access_peer(struct end *end, enum ibv_wr_opcode opcode, uint32_t len
 	if (!end->client)
 		return;
 	MUST(!HERE(ibv_post_send(end->qp, request(end, opcode, length, target), &bad_request)));
-	expect(is_iwarp(end) ? "report" : "both",
-	       "RDMA %s of %u bytes %s 0x%" PRIx64 " with rkey 0x%x",
-	       opcode == IBV_WR_RDMA_READ ? "read" : "write", length,
-	       opcode == IBV_WR_RDMA_READ ? "from" : "to", target.addr, target.rkey);
+	expect_request(end, opcode, length, target);
 }
 
 static struct ibv_mr *second_region(struct ibv_pd *pd, int access)
@@ -65,7 +79,7 @@ SCENARIO(rkey_unknown, BOTH)
 	struct remote target = share(end, end->mr);
 
 	if (end->client)
-		expect("report", "the region that covers the address has rkey 0x%x", target.rkey);
+		expect("value", "peer_rkey=%u", target.rkey);
 	target.rkey += end->fixed ? 0 : 0x7700;
 	access_peer(end, IBV_WR_RDMA_WRITE, 64, target);
 	conclude(end, "remote.rkey-unknown");
@@ -77,11 +91,12 @@ SCENARIO(rkey_byte_order, BOTH)
 	struct remote target = share(end, end->mr);
 
 	if (end->client)
-		expect("report", "rkey 0x%x is the peer's rkey 0x%x", htonl(target.rkey),
-		       target.rkey);
+		expect("value", "peer_rkey=%u", target.rkey);
 	target.rkey = end->fixed ? target.rkey : htonl(target.rkey);
 	access_peer(end, IBV_WR_RDMA_READ, 64, target);
 	conclude(end, "remote.rkey-byte-order");
+	if (end->client && end->pd->context->device->transport_type == IBV_TRANSPORT_IWARP)
+		expect("live", "[flush.unexpected]");
 }
 
 SCENARIO(mr_deregistered, BOTH, CLOCKS)
@@ -124,9 +139,11 @@ SCENARIO(out_of_bounds, BOTH)
 	begin(end);
 	struct remote target = share(end, end->mr);
 
-	if (end->client)
-		expect("report", "4096 bytes at 0x%" PRIx64, target.addr);
-	expect("report", "ends 96 bytes past");
+	if (end->client) {
+		expect("value", "peer_mr_addr=0x%" PRIx64, target.addr);
+		expect("value", "peer_mr_length=4096");
+	}
+	expect("value", "bytes_past=96");
 	target.addr += end->fixed ? 0 : 96;
 	access_peer(end, IBV_WR_RDMA_WRITE, BUFFER_SIZE, target);
 	conclude(end, "remote.out-of-bounds");
@@ -137,7 +154,7 @@ SCENARIO(address_truncated, BOTH)
 	begin(end);
 	struct remote target = share(end, end->mr);
 
-	expect("report", "32-bit");
+	expect("value", "address_mistake=truncated");
 	target.addr = end->fixed ? target.addr : (uint32_t)target.addr;
 	access_peer(end, IBV_WR_RDMA_READ, 64, target);
 	conclude(end, "remote.out-of-bounds");
@@ -149,7 +166,7 @@ SCENARIO(mr_permission, BOTH)
 		     (end->fixed ? IBV_ACCESS_REMOTE_WRITE : IBV_ACCESS_REMOTE_READ);
 
 	begin(end);
-	expect("report", "lacks IBV_ACCESS_REMOTE_WRITE");
+	expect("value", "needed_access=%d", IBV_ACCESS_REMOTE_WRITE);
 	access_peer(end, IBV_WR_RDMA_WRITE, 64,
 		    share(end, end->client ? end->mr : second_region(end->pd, access)));
 	conclude(end, "remote.mr-permission");
@@ -161,8 +178,8 @@ SCENARIO(pd_mismatch, BOTH)
 	struct ibv_pd *pd = end->fixed ? end->pd : ibv_alloc_pd(end->context);
 
 	if (!end->client) {
-		expect("report", "the region is in PD %p", (void *)pd);
-		expect("report", "is in PD %p", (void *)end->pd);
+		expect("value", "peer_mr_pd=%p", (void *)pd);
+		expect("value", "peer_qp_pd=%p", (void *)end->pd);
 	}
 	access_peer(end, IBV_WR_RDMA_WRITE, 64,
 		    share(end, end->client ? end->mr : second_region(pd, FULL_ACCESS)));
@@ -188,8 +205,9 @@ SCENARIO(unsignaled_chain, BOTH)
 	}
 	if (end->client) {
 		MUST(!HERE(ibv_post_send(end->qp, chain[0], &bad_request)));
-		expect("report", "write of 102 bytes to 0x%" PRIx64, chain[2]->wr.rdma.remote_addr);
-		expect("report", "ends 92 bytes past");
+		expect("value", "length=102");
+		expect("value", "remote_addr=0x%" PRIx64, chain[2]->wr.rdma.remote_addr);
+		expect("value", "bytes_past=92");
 	}
 	conclude(end, "remote.out-of-bounds");
 	if (end->client && !end->fixed && !is_iwarp(end)) {
@@ -208,7 +226,7 @@ SCENARIO(without_rdma_cm, RXE)
 	post_receive(end, 64);
 	struct remote target = share(end, end->mr);
 
-	expect("report", "starts 1 byte before");
+	expect("value", "bytes_before=1");
 	target.addr -= !end->fixed;
 	access_peer(end, IBV_WR_RDMA_READ, 64, target);
 	conclude(end, "remote.out-of-bounds");
@@ -230,9 +248,9 @@ static void write_with_builders(struct end *end, uint64_t wc_flags)
 		HERE(ibv_wr_rdma_write(qp, target.rkey, target.addr + (end->fixed ? 0 : 96)));
 		ibv_wr_set_sge(qp, end->mr->lkey, (uintptr_t)end->buffer, BUFFER_SIZE);
 		MUST(!ibv_wr_complete(qp));
-		expect("both", "write of 4096 bytes to 0x%" PRIx64 " with rkey 0x%x",
-		       target.addr + 96, target.rkey);
-		expect("report", "ends 96 bytes past");
+		expect_request(end, IBV_WR_RDMA_WRITE, BUFFER_SIZE,
+			       (struct remote){ target.addr + 96, target.rkey });
+		expect("value", "bytes_past=96");
 	}
 	conclude(end, "remote.out-of-bounds");
 }
@@ -257,5 +275,5 @@ SCENARIO(qp_permission, RXE)
 	MUST(await(end) == (end->fixed ? IBV_WC_SUCCESS : IBV_WC_REM_INV_REQ_ERR));
 	expect("finding", "error confirmed remote.qp-permission");
 	expect("live", "[remote.invalid-request]");
-	expect("report", "lacks IBV_ACCESS_REMOTE_WRITE");
+	expect("value", "needed_access=%d", IBV_ACCESS_REMOTE_WRITE);
 }

@@ -2,8 +2,7 @@
  * A scenario is a small program with one bug, which `--fixed` removes. It runs as a client and a
  * server, or alone, and prints what the tracer must say about it.
  */
-#ifndef SCENARIO_H
-#define SCENARIO_H
+#pragma once
 
 #include <errno.h>
 #include <inttypes.h>
@@ -66,8 +65,19 @@ struct scenario {
 _Noreturn void give_up(const char *what, const char *file, int line);
 #define MUST(condition) ((condition) ? (void)0 : give_up(#condition, __FILE__, __LINE__))
 
-/* `kind` is finding, also, routine, or where the text must appear: live, report or both. */
+/*
+ * States what the tracer must say. `kind` is one of these:
+ *
+ *   finding  "SEVERITY CONFIDENCE ID" of the report's findings, as a shell pattern
+ *   value    "NAME=VALUE", where NAME is one of a finding's values in `report --json`, or one of
+ * its own keys, such as qp or peer.qp. VALUE is a number (decimal or 0x hex) or a pattern also an
+ * id that one host's trace may confirm alone, but that is folded when both are read routine  an id
+ * that `report --all` lists as info live, report, both   text that must appear in the live log, the
+ * report, or both
+ */
 __attribute__((format(printf, 2, 3))) void expect(const char *kind, const char *format, ...);
+/* A failure with this status or event must be listed under the finding, as a consequence. */
+#define EXPECT_CONSEQUENCE(name) expect("value", "consequences=*%s*", #name)
 #define THIS_FILE (strrchr(__FILE__, '/') + 1)
 /* Evaluates a call, which the report must place on this line. */
 #define HERE(...) (expect("report", "%s:%d", THIS_FILE, __LINE__), __VA_ARGS__)
@@ -114,5 +124,3 @@ bool live_log_has(const char *text);
 _Noreturn void hang(struct end *end);
 /* Waits until the QP fails, as a responder's does. True if it raised QP_ACCESS_ERR. */
 bool await_failure(struct end *end, enum ibv_wr_opcode refused);
-
-#endif

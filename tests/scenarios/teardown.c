@@ -4,13 +4,14 @@
 SCENARIO(still_in_use, BOTH, ALONE)
 {
 	create_qp(end);
-	expect("both", "QP 0x%x, made by ibv_create_qp", end->qp->qp_num);
+	expect("value", "user=%p", (void *)end->qp);
+	expect("value", "user_made_by=ibv_create_qp");
 	if (end->fixed) {
 		MUST(!ibv_destroy_qp(end->qp));
 		end->qp = NULL;
 	}
 	MUST(HERE(ibv_destroy_cq(end->cq)) == (end->fixed ? 0 : EBUSY));
-	expect("finding", "warning confirmed destroy.still-in-use");
+	expect_cause("warning confirmed", "destroy.still-in-use");
 }
 
 SCENARIO(flushes_after_disconnect, BOTH)
@@ -40,7 +41,7 @@ SCENARIO(post_after_disconnect, SIW)
 	MUST(!ibv_post_send(end->qp, request(end, IBV_WR_RDMA_READ, 8, target), &bad_request) ==
 	     end->fixed);
 	EXPECT_ERROR("post.wrong-state");
-	expect("both", "had already closed the connection, in rdma_disconnect");
+	expect("value", "closed_by=rdma_disconnect");
 	give_up_unless_fixed(end);
 	MUST(await(end) == IBV_WC_SUCCESS);
 }

@@ -1,6 +1,5 @@
 /* For the scenarios whose cause lies with the peer, or on the way to it. */
-#ifndef TWO_HOSTS_H
-#define TWO_HOSTS_H
+#pragma once
 
 #include "scenario.h"
 
@@ -24,5 +23,3 @@ void write_unanswered(struct end *end, struct remote target, const char *finding
 void read_until_stuck(struct end *end, struct remote target);
 /* Like meet(), through the folder that the guests share. Each use needs a name of its own. */
 void meet_offline(struct end *end, const char *name);
-
-#endif

@@ -60,7 +60,8 @@ SCENARIO(cq_event_not_acked, RXE, ALONE)
 	if (end->fixed)
 		ibv_ack_cq_events(end->cq, 1);
 	expect_hang(end, "confirmed", "hang.unacked-cq-events");
-	expect("both", "1 completion event had not been acknowledged");
+	expect("value", "events=1");
+	expect("value", "events_acked=0");
 	destroy_queues(end);
 }
 
@@ -76,7 +77,7 @@ SCENARIO(cm_event_not_acked, BOTH, ALONE)
 	if (end->fixed)
 		rdma_ack_cm_event(event);
 	expect_hang(end, "confirmed", "hang.unacked-cm-event");
-	expect("both", "1 CM event");
+	expect("value", "unacked=1");
 	expect("both", "rdma_ack_cm_event");
 	MUST(!HERE(rdma_destroy_id(id)));
 }
@@ -106,7 +107,8 @@ SCENARIO(cq_not_armed, RXE, ALONE)
 	MUST(!end->fixed || !ibv_req_notify_cq(end->cq, 0));
 	write_to_self(end, IBV_SEND_SIGNALED);
 	expect_hang(end, "likely", "hang.cq-not-armed");
-	expect("both", "CQ %p had 0 calls of ibv_req_notify_cq", (void *)end->cq);
+	expect("value", "cq=%p", (void *)end->cq);
+	expect("value", "arms=0");
 	take_cq_event(channel);
 }
 
@@ -133,7 +135,9 @@ SCENARIO(cq_not_drained, RXE, ALONE)
 
 	MUST(!ibv_req_notify_cq(slept_on, 0) && ibv_poll_cq(slept_on, 1, &wc) == 1);
 	expect_hang(end, "likely", "hang.cq-not-drained");
-	expect("both", "2 armings, 1 event and 1 polled completion");
+	expect("value", "arms=2");
+	expect("value", "events=1");
+	expect("value", "completions=1");
 	if (end->fixed)
 		MUST(ibv_poll_cq(slept_on, 1, &wc) == 1);
 	else
@@ -145,8 +149,8 @@ SCENARIO(unsignaled_wait, RXE, ALONE)
 	connect_verbs(end);
 	write_to_self(end, end->fixed ? IBV_SEND_SIGNALED : 0);
 	expect_hang(end, "likely", "hang.unsignaled-wait");
-	expect("both", "ends in 1 request without IBV_SEND_SIGNALED");
-	expect("report", "posted at waits.c:");
+	expect("value", "unsignaled=1");
+	expect("value", "site=waits.c:*");
 	MUST(await(end) == IBV_WC_SUCCESS);
 }
 
@@ -184,7 +188,7 @@ SCENARIO(wrong_cq_polled, RXE, ALONE)
 	connect_verbs(end);
 	write_to_self(end, IBV_SEND_SIGNALED);
 	expect_hang(end, "likely", "hang.wrong-cq");
-	expect("both", "Its send_cq, %p, made at", (void *)end->cq);
+	expect("value", "send_cq=%p", (void *)end->cq);
 	if (!end->fixed)
 		end->cq = ibv_create_cq(end->context, 4, NULL, NULL, 0);
 	MUST(await(end) == IBV_WC_SUCCESS);
@@ -210,7 +214,7 @@ static void overrun(struct end *end)
 	connect_verbs(end);
 	for (int i = 0; i < 12; i++)
 		write_to_self(end, IBV_SEND_SIGNALED);
-	expect("both", "more completions arrived than the CQ's %d entries", end->cq->cqe);
+	expect("value", "cqe=%d", end->cq->cqe);
 }
 
 SCENARIO(cq_overrun, RXE, ALONE)

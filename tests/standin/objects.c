@@ -10,9 +10,10 @@
 #define CQ_ENTRY_SIZE 64
 
 struct standin_gpu standin_gpu;
+struct standin_device standin_device = { { .name = "standin0", .transport_type = IBV_TRANSPORT_IB },
+					 0x2c9 };
 
-static struct ibv_device the_device = { .name = "standin0", .transport_type = IBV_TRANSPORT_IB };
-static struct ibv_device *devices[] = { &the_device, NULL };
+static struct ibv_device *devices[] = { &standin_device.device, NULL };
 static struct standin_mr *regions[MAX_REGIONS];
 static uint32_t last_qp_num = 0x100, last_key;
 
@@ -38,7 +39,7 @@ void ibv_free_device_list(struct ibv_device **list)
 int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *attr)
 {
 	(void)context;
-	*attr = (struct ibv_device_attr){ .vendor_id = 0x2c9,
+	*attr = (struct ibv_device_attr){ .vendor_id = standin_device.vendor_id,
 					  .max_qp_wr = 1 << 20,
 					  .max_sge = 30,
 					  .max_cqe = 1 << 20,
@@ -216,9 +217,7 @@ int ibv_modify_qp(struct ibv_qp *public, struct ibv_qp_attr *attr, int mask)
 	if (!(mask & IBV_QP_STATE))
 		return EINVAL;
 	public->state = attr->qp_state;
-	qp->ready = attr->qp_state == IBV_QPS_RTS || attr->qp_state == IBV_QPS_ERR;
 	qp->failed = attr->qp_state == IBV_QPS_ERR;
-	standin_set_qp_ops(qp);
 	return 0;
 }
 
@@ -238,6 +237,15 @@ int ibv_destroy_qp(struct ibv_qp *qp)
 {
 	free(qp);
 	return 0;
+}
+
+struct ibv_ah *ibv_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
+{
+	struct ibv_ah *ah = malloc(sizeof(*ah));
+
+	(void)attr;
+	*ah = (struct ibv_ah){ .context = pd->context, .pd = pd };
+	return ah;
 }
 
 struct ibv_srq *ibv_create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *attr)
@@ -274,7 +282,7 @@ int ibv_get_async_event(struct ibv_context *context, struct ibv_async_event *eve
 	return pause();
 }
 
-struct ibv_context *standin_open(struct ibv_device *device)
+struct ibv_context *ibv_open_device(struct ibv_device *device)
 {
 	struct verbs_context *verbs = malloc(sizeof(*verbs));
 
@@ -287,11 +295,6 @@ struct ibv_context *standin_open(struct ibv_device *device)
 						      .abi_compat = __VERBS_ABI_IS_EXTENDED } };
 	standin_set_queue_ops(&verbs->context.ops);
 	return &verbs->context;
-}
-
-struct ibv_context *ibv_open_device(struct ibv_device *device)
-{
-	return standin_open(device);
 }
 
 int ibv_close_device(struct ibv_context *context)

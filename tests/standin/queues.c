@@ -31,6 +31,11 @@ static inline void complete(struct ibv_cq *public, struct standin_entry entry)
 	pthread_spin_unlock(&cq->lock);
 }
 
+void standin_complete(struct ibv_cq *cq, struct ibv_wc wc)
+{
+	complete(cq, (struct standin_entry){ .wc = wc });
+}
+
 static bool allows(uint32_t key, uint64_t addr, uint64_t length, unsigned int access)
 {
 	const struct standin_mr *region = standin_region(key);
@@ -62,7 +67,7 @@ static int post_one(struct standin_qp *qp, const struct ibv_send_wr *wr)
 			     .qp_num = qp->ex.qp_base.qp_num,
 			     .opcode = IBV_WC_RDMA_WRITE };
 
-	if (!qp->ready || (uint32_t)wr->num_sge > qp->init.cap.max_send_sge ||
+	if ((uint32_t)wr->num_sge > qp->init.cap.max_send_sge ||
 	    qp->posted - __atomic_load_n(&qp->freed, __ATOMIC_RELAXED) >= qp->init.cap.max_send_wr)
 		return ENOMEM;
 	qp->posted++;
@@ -99,7 +104,8 @@ static int post_recv(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_
 		*bad = wr;
 		return EINVAL;
 	}
-	for (; wr; wr = wr->next)
+	/* A receive with no buffer, such as NCCL's, waits for ever. */
+	for (; wr && wr->sg_list; wr = wr->next)
 		complete(qp->recv_cq,
 			 (struct standin_entry){ .wc = { .wr_id = wr->wr_id,
 							 .qp_num = qp->qp_num,
@@ -202,7 +208,7 @@ static void wr_start(struct ibv_qp_ex *public)
 	qp->batch_count = 0;
 }
 
-static void wr_rdma_write(struct ibv_qp_ex *public, uint32_t rkey, uint64_t remote_addr)
+struct ibv_send_wr *standin_begin_request(struct ibv_qp_ex *public)
 {
 	struct standin_qp *qp = (struct standin_qp *)public;
 	struct ibv_send_wr *wr = &qp->batch[qp->batch_count];
@@ -211,6 +217,14 @@ static void wr_rdma_write(struct ibv_qp_ex *public, uint32_t rkey, uint64_t remo
 	wr->send_flags = public->wr_flags;
 	wr->sg_list = &qp->batch_sges[qp->batch_count++];
 	wr->num_sge = 1;
+	return wr;
+}
+
+static void wr_rdma_write(struct ibv_qp_ex *qp, uint32_t rkey, uint64_t remote_addr)
+{
+	struct ibv_send_wr *wr = standin_begin_request(qp);
+
+	wr->opcode = IBV_WR_RDMA_WRITE;
 	wr->wr.rdma.remote_addr = remote_addr;
 	wr->wr.rdma.rkey = rkey;
 }
@@ -238,19 +252,11 @@ static int wr_complete(struct ibv_qp_ex *public)
 	return result;
 }
 
-static int wr_complete_too_early(struct ibv_qp_ex *qp)
-{
-	wr_abort(qp);
-	return EINVAL;
-}
-
 void standin_set_qp_ops(struct standin_qp *qp)
 {
-	qp->ex.wr_complete = qp->ready ? wr_complete : wr_complete_too_early;
-	if (qp->ex.wr_start)
-		return;
 	qp->ex.wr_start = wr_start;
 	qp->ex.wr_rdma_write = wr_rdma_write;
 	qp->ex.wr_set_sge = wr_set_sge;
+	qp->ex.wr_complete = wr_complete;
 	qp->ex.wr_abort = wr_abort;
 }

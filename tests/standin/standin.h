@@ -1,15 +1,14 @@
 /*
- * A stand-in for libibverbs, for what rxe and siw cannot do and for sanitizers. Its one device
- * completes requests at once, and has mlx5's habits: its status codes, send slots that are freed at
- * the poll, ENOMEM before RTS, and a wr_complete that is replaced at RTS.
+ * A stand-in for libibverbs, for what no other test device can do, and for sanitizers and
+ * benchmarks. Its one device completes requests at once, and frees send slots at the poll.
  */
-#ifndef STANDIN_H
-#define STANDIN_H
+#pragma once
 
 #include <errno.h>
 #include <infiniband/verbs.h>
 #include <stdbool.h>
 #include <stdlib.h>
+#include <string.h>
 
 #undef ibv_reg_mr
 #undef ibv_reg_mr_iova
@@ -45,7 +44,7 @@ struct standin_qp {
 	struct ibv_qp_init_attr init;
 	pthread_spinlock_t lock;
 	uint64_t posted, freed;
-	bool extended, ready, failed;
+	bool extended, failed;
 	struct ibv_send_wr batch[STANDIN_BATCH];
 	struct ibv_sge batch_sges[STANDIN_BATCH];
 	int batch_count;
@@ -63,8 +62,20 @@ extern struct standin_gpu {
 } standin_gpu;
 void *standin_gpu_allocate(size_t length);
 
-/* These are exported for the stand-in libmlx5, which must not go through the public names. */
-struct ibv_context *standin_open(struct ibv_device *device);
+/* These are exported for what stands in for a provider's own calls, which bypass the public names.
+ */
+extern struct standin_device {
+	struct ibv_device device;
+	uint32_t vendor_id;
+} standin_device;
 struct ibv_qp *standin_create_qp(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr);
+struct ibv_send_wr *standin_begin_request(struct ibv_qp_ex *qp);
+void standin_complete(struct ibv_cq *cq, struct ibv_wc wc);
 
-#endif
+/* How the stand-in EFA ends each request, in the numbers of rdma-core's efa_io_defs.h. */
+extern enum standin_efa_status {
+	EFA_OK = 0,
+	EFA_BAD_DEST_QPN = 9,
+	EFA_RNR = 10,
+	EFA_UNRESPONSIVE_REMOTE = 13,
+} standin_efa_status;

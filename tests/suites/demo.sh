@@ -6,7 +6,9 @@ HOSTS=2 CPUS=1
 # shellcheck source=tests/demo/mpi.sh
 . "$TESTS/demo/mpi.sh"
 
-cases() { printf '%s\n' loopback overrun hang mpi_healthy mpi_killed; }
+cases() {
+  printf '%s\n' loopback overrun hang mpi_{healthy,killed,hung,hung_over_libfabric,deadlock,straggler,attached}
+}
 
 run_loopback() { [[ $NAME == b ]] || preloaded rping -c -a 127.0.0.1; }
 check_loopback() { has a.out "[cm.loopback-address]"; }

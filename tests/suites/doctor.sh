@@ -25,7 +25,7 @@ run_as_limited_user() { ulimit -l 64 && doctor as_user; }
 check_as_limited_user() { doctor_finds 1 "error mr.memlock-limit"; }
 
 run_without_nodes() { doctor hiding /dev/infiniband; }
-check_without_nodes() { doctor_finds 1 "error host.device-node-missing, error host.cm-module-missing"; }
+check_without_nodes() { doctor_finds 1 "error host.device-node-missing, warning host.cm-module-missing"; }
 
 run_without_provider() { doctor hiding /etc/libibverbs.d; }
 check_without_provider() { doctor_finds 1 "error host.no-provider"; }
@@ -36,7 +36,8 @@ check_without_lttng() { doctor_finds 0 "warning host.cannot-record"; }
 run_wrong_gid_setting() { NCCL_IB_GID_INDEX=3 doctor; }
 check_wrong_gid_setting() {
   doctor_finds 1 "error qp.gid-index"
-  has doctor.json "set NCCL_IB_GID_INDEX=1"
+  equal "$(jq -c '.findings[0] | [.time, .device, .port, .qp, .peer, .values]' doctor.json)" \
+    '[null,"rxe0",1,null,null,{"variable":"NCCL_IB_GID_INDEX","gid_index":3,"suggested_gid_index":1}]' "the finding's data"
 }
 
 # These change the guest for good, so they come last.

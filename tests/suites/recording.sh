@@ -9,12 +9,12 @@ HOSTS=2
 cases() {
   echo shared_folder relayd \
     plain_user dropping_root without_namespaces beside_a_system_daemon \
-    many_cpus full_disk oom_killer | tr ' ' '\n'
+    closed_to_others many_cpus full_disk small_disk oom_killer | tr ' ' '\n'
 }
 host_of() {
   case $1 in
     shared_folder | relayd) echo a b ;;
-    many_cpus | full_disk | oom_killer) echo b ;;
+    many_cpus | full_disk | small_disk | oom_killer) echo b ;;
     *) echo a ;;
   esac
 }
@@ -55,7 +55,7 @@ shows_wrong_port() {
   report "$1"
   equal "$(jq -c '[.processes[].host] | sort' report.json)" '["a","b"]' hosts
   findings_are "error confirmed cm.no-listener"
-  has report.txt 7175
+  equal "$(jq '.findings[0].values.peer_listen_port' report.json)" 7175 "the listener's port"
   no_gaps
 }
 
@@ -193,6 +193,59 @@ check_full_disk() {
   has report.txt "[remote."
   has_gap "disk.* full"
   lacks report.txt "events of .* are missing"
+}
+
+run_small_disk() {
+  on_standin
+  mkdir /tmp/shared-disk
+  mount -t tmpfs -o size=6m small /tmp/shared-disk
+  start_obeying rdmatrace record -o /tmp/shared-disk/trace --
+  order cc
+  head -c 2M /dev/zero >/tmp/shared-disk/own || fail "the disk has no room for the program"
+  order o
+  stop_obeying
+  cp -r /tmp/shared-disk/trace .
+}
+check_small_disk() {
+  report trace
+  has report.txt "[remote."
+  has_gap "to leave room on the disk"
+}
+
+run_closed_to_others() {
+  local home
+  on_standin
+  start_obeying rdmatrace record -o /tmp/roots-trace --
+  home=$(scratch_of /tmp/roots-trace | tail -n 1)
+  equal "$(as_user find "$home" -type s 2>/dev/null)" "" "sockets that another user can find"
+  equal "$(ss -Hltnp | grep -c lttng)" 0 "TCP ports"
+  stop_obeying
+  as_user rdmatrace report /tmp/roots-trace 2>closed.log
+  chmod 755 /tmp/roots-trace
+  as_user rdmatrace report /tmp/roots-trace 2>half-open.log
+
+  touch /tmp/roots-file
+  as_user ln -s /tmp/roots-file /tmp/planted
+  RDMATRACE_LOG=/tmp/planted preloaded standin_case overrun 2>link.log
+  equal "$(wc -c </tmp/roots-file)" 0 "bytes written through the link"
+
+  # Root records another user's process, and that user does not record root's.
+  start_obeying as_user env LD_PRELOAD="$LIBRARY"
+  order o
+  rdmatrace attach --for 3 -o trace 2>root.log
+  stop_obeying
+  start_obeying env LD_PRELOAD="$LIBRARY"
+  as_user rdmatrace attach --for 1 -o /tmp/users-trace 2>user.log
+  stop_obeying
+}
+check_closed_to_others() {
+  has closed.log "Permission denied"
+  has half-open.log "no permission to read"
+  has link.log "another user's symbolic link"
+  has link.log "[remote.access]"
+  has user.log "belongs to another user"
+  report trace
+  has report.txt "[remote."
 }
 
 # Both die of SIGKILL in a cgroup where the OOM killer has struck, but it took only one of them.

@@ -128,6 +128,7 @@ check_case() {
   # shellcheck disable=SC2053 # what is stated is a pattern
   [[ $(findings) == $text ]] || findings_are "$text"
   [[ $(stated finding) != none ]] || no_alarm live.txt
+  while read -r text; do has_value "$text"; done < <(stated value)
   while read -r text; do has report.txt "$text"; done < <(stated report && stated both)
   while read -r text; do has live.txt "$text"; done < <(stated live && stated both)
   for text in $(stated routine); do

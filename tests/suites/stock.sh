@@ -16,7 +16,7 @@ gives_loopback() { # CALL ADDRESS
   has a.out "fix: connect to $ADDRESS (${DEVICE}0 port 1, eth0)"
   report trace
   findings_are "error confirmed cm.loopback-address"
-  has report.txt "$2 is a"
+  has_values "address=$2" "usable_address=$ADDRESS"
   has report.txt "connect to $ADDRESS"
   # Debian's programs are stripped.
   matches <(jq -r '.findings[0].site' report.json) '^(rping|rdma_client)\+0x[0-9a-f]+$'
@@ -72,6 +72,7 @@ gives_no_listener() {
   local file
   report "$1"
   findings_are "error confirmed cm.no-listener"
+  has_values "peer.address=$ADDRESS" peer.port=7174
   for file in a.out report.txt; do
     matches "$file" "error: .*\[cm.no-listener\]"
     has "$file" "$ADDRESS port 7174"

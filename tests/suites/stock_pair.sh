@@ -5,7 +5,7 @@
 HOSTS=2 CPUS=1
 
 cases() {
-  printf '%s\n' write_bw_sizes rping_other_port
+  printf '%s\n' write_bw_sizes rping_other_port rping_injected_{call,completion}
   [[ $DEVICE == siw ]] || printf '%s\n' pingpong_no_gid pingpong_gid_families pingpong_sizes write_bw_server_killed
 }
 
@@ -46,10 +46,10 @@ run_write_bw_sizes() {
 }
 check_write_bw_sizes() {
   confirms remote.out-of-bounds
-  has report.txt "RDMA write of 65536 bytes"
-  matches report.txt "on host b registered rkey 0x[0-9a-f]+ as 8192 bytes"
+  has_values opcode=IBV_WR_RDMA_WRITE length=65536
+  has_values peer.host=b 'peer_rkey=[0-9]*' peer_mr_length=8192
   [[ $DEVICE == siw ]] && return
-  has a.out "IBV_WC_REM_ACCESS_ERR (status 10) [remote.access]"
+  matches a.out 'IBV_WC_REM_ACCESS_ERR \(status 10\).* \[remote.access]'
   babeltrace2 trace-a >events.txt
   has events.txt 'status = ( "IBV_WC_REM_ACCESS_ERR"'
   has events.txt 'opcode = ( "IBV_WR_RDMA_WRITE"'
@@ -61,7 +61,7 @@ check_write_bw_sizes() {
 run_rping_other_port() { pair cm:7175 "rping -s -p 7175" "rping -c -a $PEER" refused_client; }
 check_rping_other_port() {
   confirms cm.no-listener
-  has report.txt "The server listened on another port, 7175"
+  has_values peer_state=listened_on_other_port peer_listen_port=7175
 }
 
 run_pingpong_no_gid() { pair tcp:18515 ibv_rc_pingpong "ibv_rc_pingpong $PEER"; }
@@ -81,8 +81,7 @@ check_pingpong_gid_families() {
 run_pingpong_sizes() { pair tcp:18515 "ibv_rc_pingpong -g 1 -s 1024" "ibv_rc_pingpong -g 1 -s 4096 $PEER"; }
 check_pingpong_sizes() {
   confirms recv.too-small
-  has report.txt "4096 bytes"
-  has report.txt "1024 bytes"
+  has_values message_length=4096 recv_length=1024
 }
 
 # The client prints nothing and spins, so it is stopped once the tracer has spoken.
@@ -117,8 +116,22 @@ more_received_than() { (($(received) > $1)); }
 check_write_bw_server_killed() {
   report trace-a trace-b
   matches <(findings) '^error (confirmed|likely) peer.exited$'
-  has report.txt "host b"
+  has_values host=b
   alone_confirms_only peer.exited trace-a trace-b
   equal "$(jq -c '[.findings[].id, (.processes[] | select(.host == "a").end)]' running.json)" \
     '["peer.exited","running"]' "the report while the client ran"
 }
+
+injecting() { RDMATRACE_INJECT=$FAULT "$@"; }
+rping_with() { FAULT=$2 pair "cm:$1" "rping -s -C 5 -a $SELF -p $1" "rping -c -C 5 -a $PEER -p $1" injecting; }
+only_the_fault_is_named() { # RPING'S_MESSAGE
+  has a.out "$1"
+  report trace-a trace-b
+  findings_are "error confirmed injected"
+}
+
+run_rping_injected_call() { rping_with 7301 ibv_create_qp:error=ENOMEM; }
+check_rping_injected_call() { only_the_fault_is_named "rdma_create_qp: Cannot allocate memory"; }
+
+run_rping_injected_completion() { rping_with 7302 completion:status=RETRY_EXC_ERR:when=3; }
+check_rping_injected_completion() { only_the_fault_is_named "cq completion failed status 12"; }

@@ -60,6 +60,8 @@ check_overrun() {
   json_is show.json 'map(select(.name == "request" and .rank == 0 and .args.queue == "send").args | [.rkey, .length])' "[[$rkey,4096]]"
   json_is show.json 'map(select(.type == "finding") | [.rank, .consequence_of // .finding.id]) | unique' \
     '[[0,"remote.out-of-bounds"],[1,"remote.out-of-bounds"]]'
+  json_is show.json 'map(select(.type == "finding" and .rank == 0).finding | [.device, .port, .peer.host, .peer.rank, .peer.address]) | unique' \
+    '[["rxe0",1,"b",1,"198.51.100.2"]]'
   # Host b's clock is an hour behind.
   json_is show.json '[.[] | select(.args.event | values | test("ROUTE_RESOLVED|CONNECT_REQUEST")) | select(.name == "rdma_get_cm_event").rank]' '[0,1]'
   json_is show.json 'map(.time) | [. == sort, last < 1000]' '[true,true]'
@@ -142,6 +144,7 @@ check_rping() {
 
 check_no_listener() {
   show_json --failed trace-a
+  json_is show.json 'map(.finding | values | [.id, .peer.address, .peer.port, .peer.pid])' '[["cm.no-listener","198.51.100.2",7999,null]]'
   json_is show.json 'map(select(.args.event == "RDMA_CM_EVENT_REJECTED") | [.args.dst_port, .args.status])' '[[7999,8]]'
   page 1 trace-a
   json_is page.json '[.ends[1], .steps[-1].title, .steps[-1].marked, .links["a to 198.51.100.2"]]' \

@@ -49,7 +49,7 @@ check_case() {
   reported >classic.txt
   report trace
   findings_are "error confirmed remote.out-of-bounds"
-  has report.txt "ends 96 bytes past"
+  has_values bytes_past=96
   matches <(jq -r '.findings[0].site' report.json) '^(overrun|loader)\.c:[0-9]+$'
   no_gaps
   equal "$(reported)" "$(cat classic.txt)" "the report's diagnosis"

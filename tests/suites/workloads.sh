@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 # shellcheck disable=SC2154 # start_server sets $server
-# Healthy, unmodified programs on one host, at the `errors` and `full` levels.
+# Healthy, unmodified programs on one host, at the `errors` level, and at `full` with --check.
 # Devices: rxe siw
 HOSTS=1 CPUS=1
 NEWER=$BUILD/rdma-core-65
@@ -119,7 +119,7 @@ run_cases() {
   local level names PORT=20000
   for level in errors full; do
     mapfile -t names < <(printf '%s\n' "$@" | grep "\.$level$")
-    ((${#names[@]} == 0)) || rdmatrace record -o $level --level $level -- \
+    ((${#names[@]} == 0)) || RDMATRACE_CHECK=$([[ $level == full ]] && echo 1) rdmatrace record -o $level --level $level -- \
       bash -c "$(declare -f; declare -p LIMIT PORT NEWER); run_workloads ${names[*]}"
     PORT=$((PORT + 1000))
   done

@@ -1,9 +1,6 @@
 #include "adapter.h"
 
-#include <stdlib.h>
 #include <string.h>
-
-#include "diagnosis/render.h"
 
 struct rt_engine engine;
 static int64_t now;
@@ -109,7 +106,7 @@ void complete(struct rt_ev_request request, int status)
 	     .status = status, .wr_id = request.wr_id);
 }
 
-static const struct rt_finding *only_finding(void)
+const struct rt_finding *only_finding(void)
 {
 	const struct rt_finding *found = NULL;
 
@@ -122,16 +119,27 @@ static const struct rt_finding *only_finding(void)
 	return found;
 }
 
-void assert_finding(enum rt_cause id, enum rt_confidence confidence, const char *text)
+static struct rt_text value_text(const struct rt_value *value)
+{
+	if (value->text)
+		return rt_format("%s=%s", value->name, value->text);
+	return rt_format(value->is_signed ? "%s=%" PRId64 : "%s=%" PRIu64, value->name,
+			 value->number);
+}
+
+void assert_formatted_finding(enum rt_cause id, enum rt_confidence confidence, const char *value)
 {
 	const struct rt_finding *finding = only_finding();
-	char *shown = finding ? rt_render(finding, "", false) : NULL;
 
-	if (!shown || finding->id != id || finding->confidence != confidence ||
-	    !strstr(shown, text))
-		fail_msg("wanted %s with \"%s\", got:\n%s", rt_causes[id].id, text,
-			 shown ?: "nothing");
-	free(shown);
+	if (!finding || finding->id != id || finding->confidence != confidence ||
+	    !RT_FIND(finding->values, each, !strcmp(value_text(each).text, value)))
+		fail_msg("wanted %s with %s, got:\n%s", rt_causes[id].id, value,
+			 finding ? rt_render(finding, "", false) : "nothing");
+}
+
+void assert_advice(const char *text)
+{
+	assert_non_null(strstr(only_finding()->fix, text));
 }
 
 void assert_no_finding(void)
@@ -144,9 +152,10 @@ void assert_no_finding(void)
 
 int main(void)
 {
-	int failed = run_hardware_tests() + run_excuse_tests() + run_packing_tests();
+	int failed = run_hardware_tests() + run_excuse_tests() + run_model_tests() +
+		     run_cm_tests() + run_slowness_tests();
 
-	/* Again as the live engine, whose QPs move: AddressSanitizer sees a rule that holds one. */
+	/* Again as the live engine, which keeps less than the analyzer does. */
 	history_limit = 1024;
 	return failed + run_hardware_tests() + run_excuse_tests();
 }

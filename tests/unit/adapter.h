@@ -1,7 +1,5 @@
-/* A process on an imagined RoCE adapter, with one connected QP, fed to the engine event by event.
- */
-#ifndef UNIT_ADAPTER_H
-#define UNIT_ADAPTER_H
+/* A process on an imagined RoCE adapter, fed to the engine event by event. */
+#pragma once
 
 #include <setjmp.h>
 #include <stdarg.h>
@@ -10,7 +8,7 @@
 
 #include <cmocka.h>
 
-#include "diagnosis/engine.h"
+#include "diagnosis/feed/feed.h"
 
 enum {
 	CONTEXT = 0x100,
@@ -42,14 +40,19 @@ void connect_qp(uint32_t sgid_index, const char *peer);
 struct rt_ev_request sound_request(void);
 void complete(struct rt_ev_request request, int status);
 
-/* The one error or warning. Its text, anywhere, has to hold `text`. */
-void assert_finding(enum rt_cause id, enum rt_confidence confidence, const char *text);
+/* The one error or warning, or NULL. */
+const struct rt_finding *only_finding(void);
+/* It has this id and confidence, and the value "NAME=VALUE", whose numbers are decimal. */
+#define assert_finding(id, confidence, ...) \
+	assert_formatted_finding(id, confidence, rt_format(__VA_ARGS__).text)
+void assert_formatted_finding(enum rt_cause id, enum rt_confidence confidence, const char *value);
+void assert_advice(const char *text);
 void assert_no_finding(void);
 
 #define TEST(name) static void name(void **state __attribute__((unused)))
 #define ON_ADAPTER(test) cmocka_unit_test_setup_teardown(test, open_adapter, close_adapter)
 int run_hardware_tests(void);
 int run_excuse_tests(void);
-int run_packing_tests(void);
-
-#endif
+int run_model_tests(void);
+int run_cm_tests(void);
+int run_slowness_tests(void);

@@ -13,7 +13,7 @@ static void stall_for_two_seconds(void)
 	stall(RT_SNAPSHOT_STALLED, 1000, 0);
 	assert_no_finding();
 	stall(RT_SNAPSHOT_STALLED, 2000, 0);
-	assert_finding(RT_CAUSE_HANG_NO_PROGRESS, RT_POSSIBLE, "has not completed for 2");
+	assert_finding(RT_CAUSE_HANG_NO_PROGRESS, RT_POSSIBLE, "waited_ms=2000");
 }
 
 TEST(stall_that_ends)
@@ -37,7 +37,7 @@ TEST(stall_that_the_program_gives_up_on)
 	stall_for_two_seconds();
 	stall(RT_SNAPSHOT_ABANDONED, 0, 0);
 	FACT(process_exit, 1);
-	assert_finding(RT_CAUSE_HANG_NO_PROGRESS, RT_POSSIBLE, "");
+	assert_finding(RT_CAUSE_HANG_NO_PROGRESS, RT_POSSIBLE, "waited_ms=2000");
 }
 
 TEST(destroy_that_another_thread_unblocks)
@@ -45,7 +45,7 @@ TEST(destroy_that_another_thread_unblocks)
 	FACT(cq_snapshot, .cq = CQ, .reason = RT_SNAPSHOT_DESTROY, .events = 1);
 	CALL(ibv_destroy_cq_entry, 0, on_cq, CQ);
 	FACT(blocked, { "ibv_destroy_cq" }, CQ, 100, 2);
-	assert_finding(RT_CAUSE_UNACKED_CQ_EVENTS, RT_CONFIRMED, "1 completion event");
+	assert_finding(RT_CAUSE_UNACKED_CQ_EVENTS, RT_CONFIRMED, "events=1");
 	CALL(ibv_destroy_cq, 0, on_cq, CQ);
 	assert_no_finding();
 }
@@ -56,7 +56,8 @@ TEST(no_device_is_a_warning_when_the_job_runs_without)
 	CALL(ibv_get_device_list, 0, device_list, 0x10, 0);
 	assert_int_equal(engine.failures->finding.severity, RT_ERROR);
 	pass_seconds(6);
-	assert_finding(RT_CAUSE_NO_DEVICE, RT_CONFIRMED, "warning: ");
+	assert_finding(RT_CAUSE_NO_DEVICE, RT_CONFIRMED, "call=ibv_get_device_list");
+	assert_int_equal(only_finding()->severity, RT_WARNING);
 }
 
 TEST(unused_port_going_down)
@@ -65,7 +66,8 @@ TEST(unused_port_going_down)
 	assert_no_finding();
 	connect_qp(3, "::ffff:192.0.2.2");
 	CALL(ibv_get_async_event, 0, async_event, CONTEXT, IBV_EVENT_PORT_ERR, 1);
-	assert_finding(RT_CAUSE_PORT_DOWN, RT_CONFIRMED, "warning: ");
+	assert_finding(RT_CAUSE_PORT_DOWN, RT_CONFIRMED, "event=IBV_EVENT_PORT_ERR");
+	assert_int_equal(only_finding()->severity, RT_WARNING);
 }
 
 static void reject_fails(uint32_t private_data_len)
@@ -85,7 +87,7 @@ TEST(rejecting_a_withdrawn_request)
 TEST(rejecting_with_too_much_data)
 {
 	reject_fails(200);
-	assert_finding(RT_CAUSE_CM_PRIVATE_DATA, RT_CONFIRMED, "148");
+	assert_finding(RT_CAUSE_CM_PRIVATE_DATA, RT_CONFIRMED, "limit=148");
 }
 
 int run_excuse_tests(void)

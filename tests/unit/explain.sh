@@ -16,9 +16,10 @@ explains() { # TEXT EXPECTED...; an expectation that starts with ! must be absen
 }
 
 for text in "wc 12" IBV_WC_RETRY_EXC_ERR retry_exc_err "Transport Retry Counter Exceeded" "status=0xc" \
-  "NET/IB : Got completion from peer with error 12, opcode 0, vendor err 129"; do
+  "the completion from 10.0.0.4 at 10:13 has status 12"; do
   explains "$text" "status 12, IBV_WC_RETRY_EXC_ERR" peer.exited pair.psn-mismatch "sign: " '!errno 12' '!status 13' "exit 0"
 done
+explains "NET/IB : Got completion from peer with error 12, opcode 0, vendor err 129" "status 12" peer.exited "0x81" '!errno'
 explains "RNR retry counter exceeded" remote.no-recv-posted '!status 12'
 for text in "reject 8" "cma event RDMA_CM_EVENT_REJECTED, error 8" "Exec format error"; do
   explains "$text" cm.no-listener ENOEXEC '!cm.rejected-by-peer'

@@ -1,4 +1,6 @@
 /* Causes and codes that only adapters have. */
+#include <string.h>
+
 #include "adapter.h"
 
 #define GPU_BUFFER 0x7e0000000000ULL
@@ -24,9 +26,42 @@ static void register_gpu_buffer(int error, int kind)
 TEST(gpu_memory_without_peermem)
 {
 	register_gpu_buffer(EFAULT, RT_MR_MEMORY);
-	assert_finding(RT_CAUSE_DEVICE_MEMORY, RT_LIKELY, "nvidia_peermem module is not loaded");
+	assert_finding(RT_CAUSE_DEVICE_MEMORY, RT_LIKELY, "peermem_loaded=0");
 	register_gpu_buffer(0, RT_MR_DMABUF);
 	assert_no_finding();
+}
+
+TEST(other_makers_gpus_need_no_nvidia_module)
+{
+	FACT(software, 0, { "libamdhip64" }, { "6.2" });
+	FACT(memory_range, GPU_BUFFER, BUFFER_SIZE, BUFFER_SIZE);
+	FACT(mapping, GPU_BUFFER, GPU_BUFFER + (1 << 21), { "rw-s" }, { "/dev/dri/renderD128" });
+	CALL(ibv_reg_mr, EFAULT, reg_mr, PD, GPU_BUFFER, BUFFER_SIZE, GPU_BUFFER,
+	     IBV_ACCESS_LOCAL_WRITE, RT_MR_MEMORY);
+	assert_finding(RT_CAUSE_DEVICE_MEMORY, RT_LIKELY, "errno=EFAULT");
+	assert_advice("NCCL_DMABUF_ENABLE");
+	assert_null(strstr(only_finding()->fix, "nvidia"));
+}
+
+TEST(a_write_that_the_peer_could_not_carry_out_points_to_pcie)
+{
+	connect_qp(3, PEER);
+	complete(sound_request(), IBV_WC_REM_OP_ERR);
+	assert_non_null(strstr(only_finding()->alternatives.item[0], "ACS"));
+}
+
+TEST(a_long_write_on_efa_is_not_too_long)
+{
+	struct rt_ev_request request = sound_request();
+	struct rt_device *device = rt_find(&engine.process, RT_KIND_DEVICE, CONTEXT);
+
+	device->facts.vendor_id = 0x1d0f;
+	FACT(port_limits, { "mlx5_0" }, 1, IBV_MTU_1024, IBV_MTU_4096, 1024, 256, 1);
+	connect_qp(3, PEER);
+	request.length = BUFFER_SIZE;
+	request.lkey = 0x777;
+	complete(request, IBV_WC_LOC_PROT_ERR);
+	assert_finding(RT_CAUSE_LKEY_UNKNOWN, RT_CONFIRMED, "usable_lkey=%d", LKEY);
 }
 
 TEST(gpu_out_of_reach)
@@ -39,14 +74,15 @@ TEST(gpu_out_of_reach)
 	request.addr = GPU_BUFFER;
 	request.lkey = LKEY + 1;
 	complete(request, IBV_WC_LOC_PROT_ERR);
-	assert_finding(RT_CAUSE_DEVICE_PATH, RT_LIKELY, "ACS");
+	assert_finding(RT_CAUSE_DEVICE_PATH, RT_LIKELY, "mapping_start=%llu", GPU_BUFFER);
+	assert_advice("ACS");
 }
 
 TEST(sound_host_buffer_is_not_blamed)
 {
 	connect_qp(3, PEER);
 	complete(sound_request(), IBV_WC_LOC_PROT_ERR);
-	assert_finding(RT_CAUSE_UNEXPLAINED, RT_POSSIBLE, "IBV_WC_LOC_PROT_ERR");
+	assert_finding(RT_CAUSE_UNEXPLAINED, RT_POSSIBLE, "status=IBV_WC_LOC_PROT_ERR");
 }
 
 TEST(bad_lkey_is_status_4)
@@ -56,7 +92,7 @@ TEST(bad_lkey_is_status_4)
 	connect_qp(3, PEER);
 	request.lkey = 0x777;
 	complete(request, IBV_WC_LOC_PROT_ERR);
-	assert_finding(RT_CAUSE_LKEY_UNKNOWN, RT_CONFIRMED, "use lkey 0x1234");
+	assert_finding(RT_CAUSE_LKEY_UNKNOWN, RT_CONFIRMED, "usable_lkey=%d", LKEY);
 }
 
 TEST(flush_is_no_verdict_on_the_key)
@@ -66,7 +102,7 @@ TEST(flush_is_no_verdict_on_the_key)
 	connect_qp(3, PEER);
 	request.lkey = 0x777;
 	complete(request, IBV_WC_WR_FLUSH_ERR);
-	assert_finding(RT_CAUSE_FLUSH_UNEXPECTED, RT_POSSIBLE, "error state");
+	assert_finding(RT_CAUSE_FLUSH_UNEXPECTED, RT_POSSIBLE, "status=IBV_WC_WR_FLUSH_ERR");
 }
 
 TEST(flush_at_teardown)
@@ -87,7 +123,7 @@ TEST(keys_made_outside_verbs_are_not_unknown)
 	FACT(coverage, RT_BLIND_DEVX, { "" });
 	request.lkey = 0x777;
 	complete(request, IBV_WC_LOC_PROT_ERR);
-	assert_finding(RT_CAUSE_UNEXPLAINED, RT_POSSIBLE, "");
+	assert_finding(RT_CAUSE_UNEXPLAINED, RT_POSSIBLE, "status=IBV_WC_LOC_PROT_ERR");
 }
 
 TEST(implicit_odp_covers_everything)
@@ -99,7 +135,7 @@ TEST(implicit_odp_covers_everything)
 	     MR + 1, LKEY + 1, LKEY + 1);
 	request.lkey = LKEY + 1;
 	complete(request, IBV_WC_LOC_PROT_ERR);
-	assert_finding(RT_CAUSE_UNEXPLAINED, RT_POSSIBLE, "");
+	assert_finding(RT_CAUSE_UNEXPLAINED, RT_POSSIBLE, "status=IBV_WC_LOC_PROT_ERR");
 }
 
 TEST(reused_key_names_the_region_that_went)
@@ -109,7 +145,7 @@ TEST(reused_key_names_the_region_that_went)
 	CALL(ibv_reg_mr, 0, reg_mr, PD, GPU_BUFFER, BUFFER_SIZE, GPU_BUFFER, 0, RT_MR_MEMORY, MR,
 	     LKEY, LKEY);
 	complete(sound_request(), IBV_WC_LOC_PROT_ERR);
-	assert_finding(RT_CAUSE_LOCAL_DEREGISTERED, RT_CONFIRMED, "lkey 0x1234");
+	assert_finding(RT_CAUSE_LOCAL_DEREGISTERED, RT_CONFIRMED, "lkey=%d", LKEY);
 }
 
 TEST(early_post_looks_like_a_full_queue)
@@ -117,14 +153,14 @@ TEST(early_post_looks_like_a_full_queue)
 	create_qp(IBV_QPT_RC);
 	feed((struct rt_event){ .type = RT_EV_request, .request = sound_request() });
 	CALL(ibv_post_send, ENOMEM, post, .qp = QP);
-	assert_finding(RT_CAUSE_POST_WRONG_STATE, RT_CONFIRMED, "IBV_QPS_INIT");
+	assert_finding(RT_CAUSE_POST_WRONG_STATE, RT_CONFIRMED, "qp_state=IBV_QPS_INIT");
 }
 
 TEST(queues_count_against_memlock)
 {
 	FACT(limits, .memlock = 65536, .pinned = 61440, .page_size = 4096);
 	CALL(ibv_create_cq, ENOMEM, create_cq, .context = CONTEXT, .cqe = 1024);
-	assert_finding(RT_CAUSE_MEMLOCK, RT_LIKELY, "61440 bytes are pinned already");
+	assert_finding(RT_CAUSE_MEMLOCK, RT_LIKELY, "pinned=61440");
 }
 
 TEST(memlock_under_slurm)
@@ -132,14 +168,15 @@ TEST(memlock_under_slurm)
 	FACT(system, .started_by = RT_STARTED_BY_SLURM);
 	FACT(limits, .memlock = 0, .page_size = 4096);
 	CALL(ibv_reg_mr, EPERM, reg_mr, .pd = PD, .addr = BUFFER, .length = 1);
-	assert_finding(RT_CAUSE_MEMLOCK, RT_CONFIRMED, "PropagateResourceLimitsExcept=MEMLOCK");
+	assert_finding(RT_CAUSE_MEMLOCK, RT_CONFIRMED, "limit=0");
+	assert_advice("PropagateResourceLimitsExcept=MEMLOCK");
 }
 
 TEST(enomem_within_the_limit_is_not_memlock)
 {
 	FACT(limits, .memlock = 65536, .pinned = 4096, .page_size = 4096);
 	CALL(ibv_reg_mr, ENOMEM, reg_mr, .pd = PD, .addr = BUFFER, .length = 61440);
-	assert_finding(RT_CAUSE_UNEXPLAINED, RT_POSSIBLE, "ENOMEM");
+	assert_finding(RT_CAUSE_OUT_OF_RESOURCES, RT_POSSIBLE, "errno=ENOMEM");
 }
 
 static void refuse_rtr(int error, uint32_t sgid_index)
@@ -154,15 +191,15 @@ TEST(gid_advice_names_roce_v2_and_the_middleware)
 {
 	FACT(software, 0, { "libuct" }, { "0.0.0" });
 	refuse_rtr(EINVAL, 0);
-	assert_finding(RT_CAUSE_GID_INDEX, RT_CONFIRMED,
-		       "index 3 (192.0.2.1, RoCE v2, eth2): set UCX_IB_GID_INDEX=3");
+	assert_finding(RT_CAUSE_GID_INDEX, RT_CONFIRMED, "usable_gid_index=3");
+	assert_advice("set UCX_IB_GID_INDEX=3");
 }
 
 TEST(gid_gone_before_rtr)
 {
 	scan_host(IBV_PORT_ACTIVE, false);
 	refuse_rtr(ENODATA, 3);
-	assert_finding(RT_CAUSE_GID_INDEX, RT_CONFIRMED, "it held 192.0.2.1 earlier");
+	assert_finding(RT_CAUSE_GID_INDEX, RT_CONFIRMED, "former_sgid=192.0.2.1");
 }
 
 TEST(gid_gone_under_traffic)
@@ -171,14 +208,14 @@ TEST(gid_gone_under_traffic)
 	scan_host(IBV_PORT_ACTIVE, false);
 	assert_no_finding();
 	complete(sound_request(), IBV_WC_RETRY_EXC_ERR);
-	assert_finding(RT_CAUSE_GID_INDEX, RT_LIKELY, "has since been emptied");
+	assert_finding(RT_CAUSE_GID_INDEX, RT_LIKELY, "former_sgid=192.0.2.1");
 }
 
 TEST(silence_from_a_roce_v1_gid)
 {
 	connect_qp(2, PEER);
 	complete(sound_request(), IBV_WC_RETRY_EXC_ERR);
-	assert_finding(RT_CAUSE_PEER_NO_RESPONSE, RT_POSSIBLE, "does not cross routers; index 3");
+	assert_finding(RT_CAUSE_PEER_NO_RESPONSE, RT_POSSIBLE, "usable_gid_index=3");
 }
 
 TEST(own_link_lost)
@@ -189,7 +226,9 @@ TEST(own_link_lost)
 	scan_host(IBV_PORT_DOWN, true);
 	assert_no_finding();
 	complete(sound_request(), IBV_WC_RETRY_EXC_ERR);
-	assert_finding(RT_CAUSE_LINK_LOST, RT_LIKELY, "until mlx5_0 port 1 went down");
+	assert_finding(RT_CAUSE_LINK_LOST, RT_LIKELY, "state=IBV_PORT_DOWN");
+	assert_string_equal(only_finding()->device.text, "mlx5_0");
+	assert_int_equal(only_finding()->port, 1);
 }
 
 TEST(datagram_over_mtu_is_status_1)
@@ -200,34 +239,43 @@ TEST(datagram_over_mtu_is_status_1)
 	request.opcode = IBV_WR_SEND;
 	request.length = 2000;
 	complete(request, IBV_WC_LOC_LEN_ERR);
-	assert_finding(RT_CAUSE_UD_OVER_MTU, RT_CONFIRMED, "MTU of 1024");
+	assert_finding(RT_CAUSE_UD_OVER_MTU, RT_CONFIRMED, "mtu=1024");
 }
 
 TEST(invalid_request_without_the_peer)
 {
 	connect_qp(3, PEER);
 	complete(sound_request(), IBV_WC_REM_INV_REQ_ERR);
-	assert_finding(RT_CAUSE_REMOTE_INVALID_REQUEST, RT_POSSIBLE, "remote.qp-permission");
+	assert_finding(RT_CAUSE_REMOTE_INVALID_REQUEST, RT_POSSIBLE,
+		       "status=IBV_WC_REM_INV_REQ_ERR");
+	assert_non_null(strstr(only_finding()->alternatives.item[0], "remote.qp-permission"));
 }
 
 TEST(operation_error_without_the_peer)
 {
 	connect_qp(3, PEER);
 	complete(sound_request(), IBV_WC_REM_OP_ERR);
-	assert_finding(RT_CAUSE_REMOTE_OPERATION, RT_POSSIBLE, "the peer is QP 0x22 at 192.0.2.2");
+	assert_finding(RT_CAUSE_REMOTE_OPERATION, RT_POSSIBLE, "status=IBV_WC_REM_OP_ERR");
+	assert_int_equal(only_finding()->time, engine.process.last_time);
+	assert_int_equal(only_finding()->qp, 0x11);
+	assert_int_equal(only_finding()->peer.qp, 0x22);
+	assert_string_equal(only_finding()->peer.address.text, "192.0.2.2");
 }
 
 TEST(access_error_without_the_peer)
 {
 	connect_qp(3, PEER);
 	complete(sound_request(), IBV_WC_REM_ACCESS_ERR);
-	assert_finding(RT_CAUSE_REMOTE_ACCESS, RT_POSSIBLE, "rkey 0x99");
+	assert_finding(RT_CAUSE_REMOTE_ACCESS, RT_POSSIBLE, "rkey=%d", 0x99);
 }
 
 int run_hardware_tests(void)
 {
 	const struct CMUnitTest tests[] = {
 		ON_ADAPTER(gpu_memory_without_peermem),
+		ON_ADAPTER(other_makers_gpus_need_no_nvidia_module),
+		ON_ADAPTER(a_write_that_the_peer_could_not_carry_out_points_to_pcie),
+		ON_ADAPTER(a_long_write_on_efa_is_not_too_long),
 		ON_ADAPTER(gpu_out_of_reach),
 		ON_ADAPTER(sound_host_buffer_is_not_blamed),
 		ON_ADAPTER(bad_lkey_is_status_4),

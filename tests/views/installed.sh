@@ -3,7 +3,7 @@
 # sees nothing of the checkout or its build tree.
 
 prepare_package() {
-  cpack --config "$BUILD/CPackConfig.cmake" -B "$PWD" && dpkg-deb -x rdmatrace_*.deb root
+  cpack -G DEB --config "$BUILD/CPackConfig.cmake" -B "$PWD" && dpkg-deb -x rdmatrace_*.deb root
 }
 
 # A source archive has no repository, so there its files are first committed to a new one.
@@ -70,7 +70,8 @@ check_package() {
   # Whatever is linked must be depended on, and nothing of the application's own RDMA stack is.
   for library in $(find root/usr/{bin,lib} -type f -exec objdump -p {} + | awk '$1 == "NEEDED" { print $2 }' | sort -u); do
     package=$(dpkg -S "*/x86_64-linux-gnu/$library" | head -n 1)
-    matches depends.txt "(^| )${package%%:*}( |,|\$)"
+    package=${package%%:*}
+    matches depends.txt "(^| )${package//+/[+]}( |,|\$)"
   done
   lacks depends.txt 'libibverbs|librdmacm|-dev'
 }

@@ -1,0 +1,43 @@
+pkg_check_modules(EMULATOR_GLIB REQUIRED IMPORTED_TARGET glib-2.0)
+pkg_check_modules(MLX5 REQUIRED IMPORTED_TARGET libibverbs libmlx5)
+pkg_check_modules(UCX REQUIRED IMPORTED_TARGET ucx)
+find_package(Threads REQUIRED)
+
+file(GLOB emulator_sources CONFIGURE_DEPENDS mlx5/device/*.c)
+add_executable(mlx5emu ${emulator_sources})
+target_link_libraries(mlx5emu PRIVATE PkgConfig::EMULATOR_GLIB)
+
+file(GLOB emulated_host_sources CONFIGURE_DEPENDS mlx5/preload/*.c)
+add_library(mlx5emu_host MODULE ${emulated_host_sources})
+target_link_libraries(mlx5emu_host PRIVATE ${CMAKE_DL_LIBS})
+
+add_library(mlx5_endpoint STATIC mlx5/programs/endpoint.c mlx5/programs/meeting.c)
+target_link_libraries(mlx5_endpoint PUBLIC PkgConfig::MLX5)
+set(endpoint_programs check_case device_case direct_case hardware_case inject_case mistake_case provider_case stream verbs_fault wait_case)
+foreach(name IN LISTS endpoint_programs)
+  add_executable(${name} mlx5/programs/${name}.c)
+  target_link_libraries(${name} PRIVATE mlx5_endpoint)
+endforeach()
+enable_language(CXX)
+add_executable(store mlx5/programs/store.cc)
+target_compile_options(store PRIVATE -O2 -fomit-frame-pointer)
+target_link_libraries(store PRIVATE mlx5_endpoint)
+add_executable(ucp_fault mlx5/programs/ucp_fault.c mlx5/programs/meeting.c)
+target_link_libraries(ucp_fault PRIVATE PkgConfig::UCX)
+file(GLOB allreduce_sources CONFIGURE_DEPENDS mlx5/programs/allreduce/*.c)
+add_executable(allreduce ${allreduce_sources} mlx5/programs/meeting.c)
+target_link_libraries(allreduce PRIVATE ${CMAKE_DL_LIBS} Threads::Threads)
+
+add_custom_target(mlx5_tests DEPENDS mlx5emu mlx5emu_host ${endpoint_programs} store ucp_fault allreduce mpi_ring mpi_hang
+  bench_ucx lock_audit)
+
+file(GLOB mlx5_scripts CONFIGURE_DEPENDS mlx5/*.sh)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${mlx5_scripts})
+execute_process(COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/mlx5/run list OUTPUT_VARIABLE names
+  OUTPUT_STRIP_TRAILING_WHITESPACE)
+string(REPLACE "\n" ";" names "${names}")
+foreach(name IN LISTS names)
+  add_test(NAME mlx5.${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/mlx5/run ${name})
+  set_tests_properties(mlx5.${name} PROPERTIES LABELS mlx5 ${on_this_machine})
+endforeach()
+set_tests_properties(mlx5.demo PROPERTIES FIXTURES_SETUP mlx5.demo)
