@@ -153,7 +153,7 @@ static void state_absence(struct rt_finding *finding, const struct rt_wait_graph
 		return;
 	}
 	rt_evidence(finding, "it %s. Nothing had been posted or completed there for %s, and %s.",
-		    spell->doing == RT_RUNNING ? "kept a CPU busy" : "was asleep",
+		    spell->doing == RT_RUNNING ? "kept running" : "was asleep",
 		    rt_seconds(waited_by(absent)).text,
 		    process->activity.polls_unseen ? "its polls cannot be seen"
 		    : spell->polled_at
@@ -200,9 +200,10 @@ static void state_waits(struct rt_finding *finding, const struct rt_wait_graph *
 	if (nearest && nearest->through)
 		rt_evidence(finding, "%s %s for %s, and is connected to it.",
 			    rt_qp_text(nearest->engine, nearest->through).text,
-			    nearest->spell->doing == RT_POLLING	  ? "was polled in vain"
-			    : nearest->spell->doing == RT_RUNNING ? "stood still, with a CPU busy,"
-								  : "was slept on",
+			    nearest->spell->doing == RT_POLLING ? "was polled in vain"
+			    : nearest->spell->doing == RT_RUNNING
+				    ? "stood still, as its process ran on,"
+				    : "was slept on",
 			    rt_seconds(waited_by(nearest)).text);
 }
 
