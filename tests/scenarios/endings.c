@@ -81,11 +81,14 @@ SCENARIO(disconnect_unanswered, RXE)
 	}
 }
 
-/* The server's receive is late only so that the message is sure to be cut off. */
+/* The client's send queue is paused only so that the message is sure to be cut off. */
 SCENARIO(last_send_cut_off, RXE)
 {
 	connect_cm(end);
+	post_receive(end, 64);
+	meet(end);
 	if (end->client) {
+		MUST(end->fixed || !move_to(end, IBV_QPS_SQD, IBV_QP_STATE));
 		send_message(end, end->fixed ? IBV_SEND_SIGNALED : 0);
 		MUST(!end->fixed || await(end) == IBV_WC_SUCCESS);
 		MUST(!HERE(rdma_disconnect(end->id)));
@@ -94,14 +97,11 @@ SCENARIO(last_send_cut_off, RXE)
 		meet(end);
 		return;
 	}
-	if (end->fixed)
-		post_receive(end, 64);
 	meet(end);
 	if (end->fixed) {
 		MUST(await(end) == IBV_WC_SUCCESS);
 		return;
 	}
-	post_receive(end, 64);
 	wait_long(end, false);
 	raise(SIGKILL);
 }
