@@ -29,6 +29,12 @@ test_views_count_exactly() {
   lacks stats.txt '>='
 }
 
+test_views_count_exactly_when_destroying_is_slow() {
+  record_case trace errors slow_to_destroy
+  stats_json trace
+  json_is stats.json '[.totals.send_requests, .totals.exact, .qps[0].exact, .cqs[0].exact]' '[32,true,true,true]'
+}
+
 test_views_find_the_deepest_queue() {
   record_case trace errors random_depths
   stats_json trace

@@ -10,8 +10,9 @@
 #define CQ_ENTRY_SIZE 64
 
 struct standin_gpu standin_gpu;
-struct standin_device standin_device = { { .name = "standin0", .transport_type = IBV_TRANSPORT_IB },
-					 0x2c9 };
+struct standin_device standin_device = {
+	.device = { .name = "standin0", .transport_type = IBV_TRANSPORT_IB }, .vendor_id = 0x2c9
+};
 
 static struct ibv_device *devices[] = { &standin_device.device, NULL };
 static struct standin_mr *regions[MAX_REGIONS];
@@ -171,8 +172,15 @@ struct ibv_cq *ibv_create_cq(struct ibv_context *context, int cqe, void *cq_cont
 	return (struct ibv_cq *)create_cq_ex(context, &attr);
 }
 
+static void take_time_to_destroy(void)
+{
+	if (standin_device.destroy_seconds)
+		sleep(standin_device.destroy_seconds);
+}
+
 int ibv_destroy_cq(struct ibv_cq *cq)
 {
+	take_time_to_destroy();
 	free(((struct standin_cq *)cq)->entries);
 	free(cq);
 	return 0;
@@ -235,6 +243,7 @@ int ibv_query_qp(struct ibv_qp *public, struct ibv_qp_attr *attr, int mask,
 
 int ibv_destroy_qp(struct ibv_qp *qp)
 {
+	take_time_to_destroy();
 	free(qp);
 	return 0;
 }

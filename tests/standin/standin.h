@@ -67,6 +67,7 @@ void *standin_gpu_allocate(size_t length);
 extern struct standin_device {
 	struct ibv_device device;
 	uint32_t vendor_id;
+	unsigned int destroy_seconds; /* that a QP or a CQ takes to go */
 } standin_device;
 struct ibv_qp *standin_create_qp(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr);
 struct ibv_send_wr *standin_begin_request(struct ibv_qp_ex *qp);

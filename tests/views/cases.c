@@ -3,6 +3,7 @@
 #include <signal.h>
 
 #include "tests/host/rig.h"
+#include "tests/standin/standin.h"
 
 #define CHAIN 16
 #define MIB (1 << 20)
@@ -130,4 +131,15 @@ CASE(overrun)
 {
 	rig_open(rig, 64);
 	rig_overrun(rig);
+}
+
+/* The heartbeat looks at each queue after its last snapshot, while it is being destroyed. */
+CASE(slow_to_destroy)
+{
+	rig_open(rig, 64);
+	standin_device.destroy_seconds = 3;
+	write_chains(rig, 2);
+	MUST(!ibv_destroy_qp(rig->qp));
+	poll_in_vain(rig, 1);
+	MUST(!ibv_destroy_cq(rig->cq));
 }

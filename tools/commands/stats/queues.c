@@ -79,10 +79,13 @@ static void modify_qp(struct rt_stats *stats, const struct rt_traced_process *pr
 	qp->after_reset = true;
 }
 
-static bool is_last(int reason)
+/* While a queue is being destroyed or reset, another thread can record the same counts again. */
+static void note_if_final(struct rt_queue_figures *queue, int reason,
+			  const struct rt_counts *before)
 {
-	return reason == RT_SNAPSHOT_DESTROY || reason == RT_SNAPSHOT_EXIT ||
-	       reason == RT_SNAPSHOT_RESET;
+	queue->final = reason == RT_SNAPSHOT_DESTROY || reason == RT_SNAPSHOT_EXIT ||
+		       reason == RT_SNAPSHOT_RESET ||
+		       (queue->final && !memcmp(before, &queue->counted, sizeof(*before)));
 }
 
 static uint64_t minus(uint64_t a, uint64_t b)
@@ -103,7 +106,6 @@ static void take_qp_snapshot(struct rt_queue_figures *qp, const struct rt_ev_qp_
 	counts->flushed_completions = snapshot->flushed;
 	counts->send_bytes = snapshot->send_bytes;
 	counts->recv_bytes = snapshot->recv_bytes;
-	qp->final = is_last(snapshot->reason);
 	qp->unattributed =
 		!snapshot->exact && (snapshot->send_posted || snapshot->recv_posted || qp->srq);
 	if (!snapshot->exact)
@@ -150,18 +152,21 @@ static void complete(struct rt_stats *stats, struct rt_queue_figures *qp,
 
 static void count_on_subject(struct rt_queue_figures *queue, const struct rt_event *event)
 {
+	const struct rt_counts before = queue->counted;
+
 	switch (event->type) {
 	case RT_EV_qp_snapshot:
 		take_qp_snapshot(queue, &event->qp_snapshot);
+		note_if_final(queue, event->qp_snapshot.reason, &before);
 		break;
 	case RT_EV_srq_snapshot:
 		queue->counted.recv_requests = event->srq_snapshot.recv_posted;
-		queue->final = is_last(event->srq_snapshot.reason);
+		note_if_final(queue, event->srq_snapshot.reason, &before);
 		break;
 	case RT_EV_cq_snapshot:
 		queue->counted.completions = event->cq_snapshot.completions;
 		queue->counted.empty_polls = event->cq_snapshot.empty_polls;
-		queue->final = is_last(event->cq_snapshot.reason);
+		note_if_final(queue, event->cq_snapshot.reason, &before);
 		break;
 	case RT_EV_direct_queue:
 		queue->direct = true;
