@@ -55,7 +55,8 @@ stop_server() {
 errors_printed() { grep -c '^rdmatrace: error' "$NAME.out"; }
 more_errors_than() { (($(errors_printed) > $1)); }
 
-# On siw, an rping that is refused never ends, traced or not. This stops it once it is diagnosed.
+# On siw, an rping that is refused never ends, traced or not. This stops it once it is diagnosed,
+# and after the command in BEFORE_KILL.
 refused_client() { # COMMAND...
   local before server
   [[ $DEVICE == siw ]] || { "$@"; return; }
@@ -63,6 +64,7 @@ refused_client() { # COMMAND...
   "$@" &
   server=$!
   wait_until more_errors_than "$before"
+  ${BEFORE_KILL:-}
   stop_server TERM
 }
 

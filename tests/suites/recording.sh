@@ -39,12 +39,12 @@ shows_no_listener() {
 }
 
 # The client tries another port than the server's, which only both traces together can show.
+# Host b's server is left running.
 wrong_port() { # WRAPPER...
   if [[ $NAME == b ]]; then
     start_server cm:7175 "$@" rping -s -p 7175
     meet listening
     meet ended
-    stop_server
   else
     meet listening
     "$@" rping -c -a "$PEER"
@@ -61,6 +61,7 @@ shows_wrong_port() {
 
 run_shared_folder() {
   wrong_port recorded
+  [[ $NAME == a ]] || stop_server
   equal "$(marked_processes)" "" "processes left"
 }
 check_shared_folder() { shows_wrong_port trace; }
@@ -76,7 +77,9 @@ run_relayd() {
   lttng enable-event --userspace --channel=control 'rdmatrace:*'
   lttng start
   wrong_port preloaded
-  lttng destroy || fail "the session did not end"
+  # The session ends before the server, since a kill in mid-event would hang `lttng destroy`.
+  limited lttng destroy || fail "the session did not end"
+  [[ $NAME == a ]] || stop_server
   meet destroyed
   signal_marked TERM '^lttng-(relayd|sessiond)'
   wait_until no_marked_process

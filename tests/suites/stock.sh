@@ -109,8 +109,9 @@ run_plain_lttng() {
   lttng create plain --output="$PWD/trace"
   lttng enable-event -u 'rdmatrace*'
   lttng start
-  refused_client preloaded rping -c -a "$SELF"
-  lttng destroy
+  # A kill in mid-event would hang `lttng destroy`.
+  BEFORE_KILL='lttng stop' refused_client preloaded rping -c -a "$SELF"
+  limited lttng destroy
   local daemon
   daemon=$(cat /var/run/lttng/lttng-sessiond.pid)
   TRACE=same refused_client recorded rping -c -a "$SELF"
