@@ -42,6 +42,19 @@ if(cannot_isolate)
   list(APPEND on_this_machine RESOURCE_LOCK lttng)
 endif()
 
+# Each name that FOLDER/run lists becomes a test that runs on this machine.
+function(add_script_tests folder)
+  set(runner ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/run)
+  file(GLOB scripts CONFIGURE_DEPENDS ${folder}/*.sh)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${scripts})
+  execute_process(COMMAND ${runner} list OUTPUT_VARIABLE names OUTPUT_STRIP_TRAILING_WHITESPACE)
+  string(REPLACE "\n" ";" names "${names}")
+  foreach(name IN LISTS names)
+    add_test(NAME ${folder}.${name} COMMAND ${runner} ${name})
+    set_tests_properties(${folder}.${name} PROPERTIES LABELS ${folder} ${on_this_machine})
+  endforeach()
+endfunction()
+
 add_test(NAME lint COMMAND ${when_idle} ${CMAKE_CURRENT_SOURCE_DIR}/lint/run)
 set_tests_properties(lint PROPERTIES COST 2000 ENVIRONMENT BUILD=${PROJECT_BINARY_DIR})
 

@@ -20,12 +20,4 @@ add_executable(standin_case_tsan ${case_sources})
 target_link_libraries(standin_case_tsan PRIVATE "-Wl,--no-as-needed" preload_tsan standin_verbs Threads::Threads)
 set_target_properties(standin_case_tsan PROPERTIES SKIP_BUILD_RPATH OFF EXPORT_COMPILE_COMMANDS OFF)
 
-file(GLOB host_scripts CONFIGURE_DEPENDS host/*.sh)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${host_scripts})
-execute_process(COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/host/run list OUTPUT_VARIABLE names
-  OUTPUT_STRIP_TRAILING_WHITESPACE)
-string(REPLACE "\n" ";" names "${names}")
-foreach(name IN LISTS names)
-  add_test(NAME host.${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/host/run ${name})
-  set_tests_properties(host.${name} PROPERTIES LABELS host ${on_this_machine})
-endforeach()
+add_script_tests(host)

@@ -31,13 +31,5 @@ target_link_libraries(allreduce PRIVATE ${CMAKE_DL_LIBS} Threads::Threads)
 add_custom_target(mlx5_tests DEPENDS mlx5emu mlx5emu_host ${endpoint_programs} store ucp_fault allreduce mpi_ring mpi_hang
   bench_ucx lock_audit)
 
-file(GLOB mlx5_scripts CONFIGURE_DEPENDS mlx5/*.sh)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${mlx5_scripts})
-execute_process(COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/mlx5/run list OUTPUT_VARIABLE names
-  OUTPUT_STRIP_TRAILING_WHITESPACE)
-string(REPLACE "\n" ";" names "${names}")
-foreach(name IN LISTS names)
-  add_test(NAME mlx5.${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/mlx5/run ${name})
-  set_tests_properties(mlx5.${name} PROPERTIES LABELS mlx5 ${on_this_machine})
-endforeach()
+add_script_tests(mlx5)
 set_tests_properties(mlx5.demo PROPERTIES FIXTURES_SETUP mlx5.demo)
