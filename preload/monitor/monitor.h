@@ -96,7 +96,9 @@ unsigned int rt_occupied_threads(void);
 struct rt_threads_seen rt_read_threads(bool with_sleepers);
 bool rt_main_thread_is_in(enum rt_event_type call);
 
-/* sleepers.c. Takes a system call and its first arguments, and returns its name if it is one of
- * them. */
+/*
+ * sleepers.c. Takes a system call and its first arguments. Returns its name if it is a kind of
+ * poll, select or epoll_wait, and otherwise NULL.
+ */
 const char *rt_note_sleeper(struct rt_threads_seen *seen, uint32_t tid, long call, uint64_t first,
 			    uint64_t second);

@@ -101,8 +101,7 @@ void rt_read_qp_directly(struct rt_tracked_qp *qp, struct rt_memory_ring ring,
 	qp->inexact = true;
 	if (qp->direct || !context)
 		return;
-	/* One that is also used through verbs keeps the ring, which knows more of those requests.
-	 */
+	/* A QP that also posts through verbs keeps the tracer's ring, which has more detail. */
 	if (RT_READ(qp->send.posted) || !(qp->direct = malloc(sizeof(*qp->direct)))) {
 		rt_note_blind_spot(RT_BLIND_DIRECT_QUEUES, "");
 		return;

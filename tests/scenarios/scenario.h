@@ -69,11 +69,13 @@ _Noreturn void give_up(const char *what, const char *file, int line);
  * States what the tracer must say. `kind` is one of these:
  *
  *   finding  "SEVERITY CONFIDENCE ID" of the report's findings, as a shell pattern
- *   value    "NAME=VALUE", where NAME is one of a finding's values in `report --json`, or one of
- * its own keys, such as qp or peer.qp. VALUE is a number (decimal or 0x hex) or a pattern also an
- * id that one host's trace may confirm alone, but that is folded when both are read routine  an id
- * that `report --all` lists as info live, report, both   text that must appear in the live log, the
- * report, or both
+ *   value    "NAME=VALUE". NAME is one of a finding's values in `report --json`, or one of its
+ *            own keys, such as qp or peer.qp. VALUE is a number (decimal or 0x hex) or a pattern
+ *   also     an id that one host's trace may confirm alone, but that is folded when both are read
+ *   routine  an id that `report --all` lists as info
+ *   live     text that must appear in the live log
+ *   report   text that must appear in the report
+ *   both     text that must appear in both
  */
 __attribute__((format(printf, 2, 3))) void expect(const char *kind, const char *format, ...);
 /* A failure with this status or event must be listed under the finding, as a consequence. */

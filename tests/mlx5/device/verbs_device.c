@@ -50,8 +50,7 @@ int query_device(struct call *call, struct command command)
 	struct ib_uverbs_ex_query_device_resp *response = command.out;
 	struct mlx5_ib_query_device_resp *driver = command.driver_out;
 
-	/* A CQ may ask for compression. An adapter then compresses when it likes, and this never.
-	 */
+	/* A CQ may ask for compression. Real adapters may then compress; this one never does. */
 	driver->response_length = sizeof(*driver);
 	driver->cqe_comp_caps = (struct mlx5_ib_cqe_comp_caps){ 64, MLX5_IB_CQE_RES_FORMAT_HASH };
 	response->response_length = sizeof(*response);

@@ -26,8 +26,7 @@ struct rt_queue_figures {
 	struct rt_counts counted, traced; /* by the snapshots, and from the `full` level's events */
 	bool final;			  /* nothing can have happened after the last snapshot */
 	bool unattributed;		  /* some completions did not say whose they were */
-	bool direct; /* the program drives it itself, and the counts are what was read from memory
-		      */
+	bool direct; /* on the direct path, so its counts were read from memory */
 
 	/* A QP's. */
 	uint32_t qp_num;
